@@ -5,7 +5,8 @@ from keytrace.audit.outcome import Check, Outcome, together
 from keytrace.audit.root import Root, UnreadableError
 from keytrace.audit.storage import device_at, device_holding, device_numbered, encryption
 
-MASKS = ("/etc/systemd/system/suspend.target", "/etc/systemd/system/sleep.target")
+# These need hibernation, and keep RAM powered just as suspend.target does.
+HYBRID_TARGETS = ("hybrid-sleep", "suspend-then-hibernate")
 WORDS = {
     "protected": "reaches no disk unencrypted",
     "exposed": "is not encrypted",
@@ -19,12 +20,17 @@ def _sleep_states(root: Root) -> list[str]:
     return root.text("/sys/power/state").split()
 
 
+def _is_masked(root: Root, target: str) -> bool:
+    return root.link(f"/etc/systemd/system/{target}.target") == "/dev/null"
+
+
 def _sleep(root: Root) -> Outcome:
     states = [state for state in _sleep_states(root) if state != "disk"]
     if not states:
         return Outcome("protected", "the kernel cannot suspend")
     mode = root.choice("/sys/power/mem_sleep") if "mem" in states else states[0]
-    if any(root.link(mask) == "/dev/null" for mask in MASKS):
+    ways = ["suspend", *(HYBRID_TARGETS if "disk" in _sleep_states(root) else ())]
+    if _is_masked(root, "sleep") or all(_is_masked(root, way) for way in ways):
         return Outcome("protected", f"the mode is {mode}, but systemd's suspend is masked")
     if mode == "deep":
         return Outcome("exposed", "suspends to deep (S3): RAM is kept, and registers are lost")
@@ -72,7 +78,8 @@ CHECKS = (
         "sleep",
         _sleep,
         "keys stay in powered RAM, for a cold boot attack or for a device after waking",
-        "power off or hibernate to encrypted swap instead, and `systemctl mask suspend.target`",
+        "power off or hibernate to encrypted swap instead, and `systemctl mask suspend.target "
+        "hybrid-sleep.target suspend-then-hibernate.target`",
     ),
     Check(
         "swap",

@@ -161,10 +161,21 @@ def test_each_setting_decides_its_line(machine, status, check, changes):
     assert bool(line.exposes) == bool(line.fix) == (status != "protected")
 
 
-def test_masked_suspend_is_protected(machine):
-    root = machine({"sys/power/state": "freeze mem", "etc/systemd/system/other": ""})
-    (root / "etc/systemd/system/suspend.target").symlink_to("/dev/null")
-    assert audit(root)["sleep"].status == "protected"
+@pytest.mark.parametrize(
+    ("states", "masked", "status"),
+    [
+        ("freeze mem", "suspend", "protected"),
+        ("freeze mem disk", "suspend", "exposed"),
+        ("freeze mem disk", "suspend hybrid-sleep", "exposed"),
+        ("freeze mem disk", "suspend hybrid-sleep suspend-then-hibernate", "protected"),
+        ("freeze mem disk", "sleep", "protected"),
+    ],
+)
+def test_sleep_is_protected_once_every_way_to_suspend_is_masked(machine, states, masked, status):
+    root = machine({"sys/power/state": states, "etc/systemd/system/other": ""})
+    for target in masked.split():
+        (root / f"etc/systemd/system/{target}.target").symlink_to("/dev/null")
+    assert audit(root)["sleep"].status == status
 
 
 def test_machine_that_shows_nothing_is_unknown_on_every_line(tmp_path):
