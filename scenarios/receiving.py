@@ -7,7 +7,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
@@ -47,7 +47,9 @@ def receive_over_tcp(endpoint: str, image: Path) -> CaptureRecord:
         connection.settimeout(PATIENCE_SECONDS)
         with connection, connection.makefile("rb") as stream:
             record = _save(stream, f"the stream from {sender}", *files)
-            connection.sendall(ACCEPTED)
+            # The capture is whole and may be the only one, even if the sender has gone since.
+            with suppress(OSError):
+                connection.sendall(ACCEPTED)
     return record
 
 
