@@ -18,7 +18,8 @@ ON_DISK = ("swap", "hibernation")
 
 @dataclass(frozen=True)
 class ScriptedTarget(Target):
-    at_steps: Mapping[str, Expectation] = field(default_factory=dict)
+    at_steps: Mapping[tuple[str, str], Expectation] = field(default_factory=dict)
+    """By checkpoint and medium."""
     in_state: Expected = field(default_factory=Expected)
 
     def expects(self, state: str, checkpoint: str, medium: str) -> Expectation:
@@ -26,7 +27,7 @@ class ScriptedTarget(Target):
             never_in_ram = {*self.at_steps.values(), self.in_state.ram} == {"clean"}
             return "clean" if never_in_ram else "either"
         in_state = self.in_state.disk if medium in ON_DISK else self.in_state.ram
-        return self.at_steps.get(checkpoint, in_state)
+        return self.at_steps.get((checkpoint, medium), in_state)
 
 
 def scripted_target(name: str, scenario: Scenario, folder: Path, state: str) -> Target:
@@ -57,6 +58,8 @@ def scripted_target(name: str, scenario: Scenario, folder: Path, state: str) -> 
         trial,
         drivers=scenario.modules,
         memory_mib=max(scenario.memory_mib, workspace.memory_mib),
-        at_steps={s.checkpoint: s.expect for s in scenario.steps if isinstance(s, Look)},
+        at_steps={
+            (s.checkpoint, s.medium): s.expect for s in scenario.steps if isinstance(s, Look)
+        },
         in_state=scenario.expect.get(state, Expected()),
     )
