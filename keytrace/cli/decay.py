@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 import typer
 
 from keytrace.cli.progress import Progress
+from keytrace.cli.run import INCONCLUSIVE
 from keytrace.errors import KeytraceError
 from keytrace.text import printable
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from keytrace.scanners.decay.measure import Measurement
     from keytrace.scanners.decay.model import DecayModel
 
-_INCONCLUSIVE = 3
 _REGIONS_SHOWN = 8
 _MAP_FORMATS = (".png", ".svg", ".pdf")
 
@@ -77,7 +77,7 @@ def measure(
     if map_path and map_path.suffix.lower() not in _MAP_FORMATS:
         raise KeytraceError(f"cannot draw {map_path}. End its name in {', '.join(_MAP_FORMATS)}.")
     with _created(map_path) if map_path else nullcontext() as picture:
-        with _progress(image) as progress:
+        with Progress(image) as progress:
             result = measure_decay(
                 image, seed, filled_mib=filled_mib, raw=raw, progress=progress.update
             )
@@ -88,7 +88,7 @@ def measure(
     lines = _lines(result, "the filled" if filled_mib else "all")
     print(result.to_json() if as_json else "\n".join(map(printable, lines)))
     if result.verdict == "inconclusive":
-        raise typer.Exit(_INCONCLUSIVE)
+        raise typer.Exit(INCONCLUSIVE)
 
 
 @decay.command()
@@ -127,13 +127,13 @@ def simulate(
         model = UniformDecay(rate, reverse or 0, ground_state or 0, stripe_kib)
     else:
         raise KeytraceError("give either --rate, with any other model options, or only --like.")
-    with _created(output) as file, _progress(image) as progress:
+    with _created(output) as file, Progress(image) as progress:
         report = simulate_decay(image, file, model, seed, raw=raw, progress=progress.update)
     print(printable(f"{output}: {report.bytes_scanned:,} bytes of {report.path}, decayed"))
     for problem in report.problems:
         print(printable(f"problem: {problem}"), file=sys.stderr)
     if report.problems:
-        raise typer.Exit(_INCONCLUSIVE)
+        raise typer.Exit(INCONCLUSIVE)
 
 
 def _measured_model(path: Path) -> "DecayModel":
@@ -147,15 +147,6 @@ def _measured_model(path: Path) -> "DecayModel":
     if measurement.verdict != "measured":
         raise KeytraceError(f"{path} gives no model, being inconclusive: {measurement.reason}")
     return MeasuredDecay(measurement.regions)
-
-
-@contextmanager
-def _progress(image: str) -> Iterator[Progress]:
-    progress = Progress(image)
-    try:
-        yield progress
-    finally:
-        progress.clear()
 
 
 @contextmanager

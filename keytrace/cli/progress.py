@@ -3,6 +3,7 @@
 
 import sys
 import time
+from typing import Self
 
 from keytrace.text import printable
 
@@ -16,6 +17,12 @@ class Progress:
         self._started = time.monotonic()
         self._due = self._started + 2
         self._shown = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
 
     def update(self, done: int, total: int | None) -> None:
         now = time.monotonic()
