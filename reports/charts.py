@@ -4,7 +4,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from keytrace.reports.table import size_text
+from keytrace.reports.table import DISK_MEDIA, size_text
 from keytrace.scanners.findings import SecretReport
 from keytrace.scanners.known.odds import chance_of_match
 from keytrace.scenarios.results import Checkpoint
@@ -48,7 +48,7 @@ def memory_maps(seen: Checkpoint, ram_bytes: int) -> list[MemoryMap]:
             addresses[found.layer].append(found.address)
     maps = []
     for layer, places in addresses.items():
-        on_disk = seen.medium in ("swap", "hibernation")
+        on_disk = seen.medium in DISK_MEDIA
         end = max(ram_bytes or seen.bytes_scanned, 1)
         while end <= max(places):
             end *= 2

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keytrace.reports.merging import Entry, Identity, identity, most_telling
+from keytrace.reports.merging import Entry, Identity, identity
 from keytrace.reports.table import Row, Table
 
 ABSENT = "absent"
@@ -50,7 +50,12 @@ def _by_identity(entries: Sequence[Entry]) -> dict[Identity, Entry]:
     groups = defaultdict(list)
     for entry in entries:
         groups[identity(entry.cell)].append(entry)
-    return {key: most_telling(group) for key, group in groups.items()}
+    return {key: max(group, key=_gravity) for key, group in groups.items()}
+
+
+def _gravity(entry: Entry) -> tuple[bool, ...]:
+    """These are different experiments, so one that has a verdict does not settle another."""
+    return entry.cell.is_surprise, entry.verdict == "leak", not entry.cell.is_conclusive
 
 
 def _verdicts(entry: Entry | None) -> dict[str, str]:

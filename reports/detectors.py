@@ -4,12 +4,12 @@
 from collections.abc import Sequence
 
 from keytrace.reports.merging import Entry
-from keytrace.reports.table import NOT_MEASURED, Row, Table
+from keytrace.reports.table import DISK_MEDIA, NOT_MEASURED, Row, Table
 from keytrace.scanners.findings import Finding
 from keytrace.scenarios.results import CellResult, Checkpoint
 
 DETECTORS = {
-    "Snapshots": ("ram", "swap", "hibernation"),
+    "Snapshots": ("ram", "logs", *DISK_MEDIA),
     "Interrupt\nframes": ("saved-registers",),
     "Register\ncheck": ("registers",),
     "Watcher": ("stores",),

@@ -4,7 +4,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from keytrace.reports.merging import Entry
-from keytrace.reports.table import NOT_MEASURED, Row, Table
+from keytrace.reports.table import DISK_MEDIA, NOT_MEASURED, Row, Table
 from keytrace.scenarios.results import CellResult, Checkpoint
 
 HEADINGS = (
@@ -17,7 +17,7 @@ HEADINGS = (
     "Verdict",
     "Expected",
 )
-PLACES = {"swap": "disk", "hibernation": "disk", "registers": "registers", "logs": "logs"}
+PLACES = {**dict.fromkeys(DISK_MEDIA, "disk"), "registers": "registers", "logs": "logs"}
 
 
 def key_tracing_table(entries: Sequence[Entry]) -> Table:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Shards, reruns and hardware cells, merged into one list in which no cell goes unnoticed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -68,7 +69,7 @@ def identity(cell: CellName) -> Identity:
     return cell.scenario, cell.target, cell.state, cell.watched
 
 
-def most_telling(entries: Iterable[Entry]) -> Entry:
+def _most_telling(entries: Iterable[Entry]) -> Entry:
     """A rerun can settle what was inconclusive. It cannot take back a leak or a surprise."""
 
     def weight(entry: Entry) -> tuple[bool, ...]:
@@ -81,13 +82,17 @@ def most_telling(entries: Iterable[Entry]) -> Entry:
 def merge(files: Sequence[Results]) -> list[Entry]:
     """In the order in which the cells were planned."""
     runs = defaultdict[Identity, dict[Hashable, list[Entry]]](dict)
-    absent = {}
+    # By cell and options, so that a run on one kernel cannot fill a gap in the run on another.
+    absent, present = defaultdict[Identity, dict[str, Entry]](dict), set()
     for results in files:
-        shards = results.shard.partition("/")[2]
+        shards, options = int(results.shard.partition("/")[2]), _options(results)
         for index, planned in enumerate(results.planned):
             runs.setdefault(identity(planned), {})
-            absent[identity(planned)] = planned, f"{index % int(shards) + 1}/{shards}"
+            absent[identity(planned)][options] = _missing(
+                planned, f"{index % shards + 1}/{shards} {options}".strip()
+            )
         for cell in results.cells:
+            present.add((identity(cell), options))
             # Another key or kernel makes another experiment, and so does each of a lab's images.
             experiment = object() if cell.hardware or not cell.command else cell.command
             runs[identity(cell)].setdefault(experiment, []).append(Entry(cell, results.environment))
@@ -96,11 +101,16 @@ def merge(files: Sequence[Results]) -> list[Entry]:
     for name, experiments in runs.items():
         for reruns in experiments.values():
             attempts = [entry.verdict for entry in reruns]
-            entries.append(replace(most_telling(reruns), attempts=attempts))
-        if not experiments:
-            entries.append(_missing(*absent[name]))
+            entries.append(replace(_most_telling(reruns), attempts=attempts))
+        entries += [gap for options, gap in absent[name].items() if (name, options) not in present]
     mixed = len({entry.scenario for entry in entries}) > 1
     return [replace(entry, among_scenarios=mixed) for entry in entries]
+
+
+def _options(results: Results) -> str:
+    """What a run's commands give after a cell's name, such as a kernel or a key file."""
+    after_name = re.search(r" --state \S+(?: --watch)?(.*)", results.cells[0].command)
+    return after_name[1].strip() if after_name else ""
 
 
 def _missing(name: CellName, shard: str) -> Entry:

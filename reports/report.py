@@ -14,10 +14,10 @@ from keytrace.reports.comparison import Change, changes_table, compare
 from keytrace.reports.detectors import detectors_table, places_table
 from keytrace.reports.formats import FORMATS
 from keytrace.reports.key_tracing import key_tracing_table
-from keytrace.reports.loading import read_results, results_file
 from keytrace.reports.merging import Entry, merge
 from keytrace.reports.papers import paper_table, papers
 from keytrace.reports.table import Table
+from keytrace.scenarios.loading import read_results, results_file
 
 Place = str | os.PathLike[str]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 NOT_MEASURED = "-"
+DISK_MEDIA = ("swap", "hibernation", "disk")
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,6 @@ class Table:
         from keytrace.reports.formats.html import fragment
 
         return fragment([self])
-
-
-def one_line(text: str) -> str:
-    """Without controls, direction marks or anything else that acts and does not show."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c in "\t\n" else "?" for c in text)
 
 
 def size_text(size: int) -> str:

@@ -10,7 +10,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import ValidationError
 
 from keytrace.errors import KeytraceError, unknown
 from keytrace.harness.capture_record import Canaries, CaptureRecord, record_path
@@ -18,15 +17,18 @@ from keytrace.harness.evidence import Evidence
 from keytrace.harness.states import state_names
 from keytrace.scanners.keyfile.key import key_of_size
 from keytrace.scenarios.judge import judge
+from keytrace.scenarios.loading import read_results
 from keytrace.scenarios.results import FILE_NAME, CellResult, Environment, Results
 from keytrace.secret import Secret
 from keytrace.targets.key_entry import key_from_record
 from keytrace.targets.target import Target
+from keytrace.text import read_line
 
 SCENARIO = "hardware"
 CHECKPOINT = "imported"
 # No guest can be put through this one.
 COLD_BOOT = "cold-boot"
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class LabSetup:
 
 def enrolled_key(record: Path, secrets: Sequence[Secret]) -> Secret:
     """The key that `cpukey enrol` derived. Its record proves that the machine held this key."""
-    text = record.read_text(errors="replace")
+    text = read_line(record)
     for secret in secrets:
         if secret.kind == "passphrase" and (key := key_from_record(text, secret.value, record)):
             return Secret(record.name, key, key_of_size(key).kind)
@@ -56,18 +58,28 @@ def enrolled_key(record: Path, secrets: Sequence[Secret]) -> Secret:
     )
 
 
-def import_cell(image: Path, target: Target, state: str, setup: LabSetup) -> CellResult:
+def import_cell(
+    image: Path, target: Target, state: str, setup: LabSetup, vmlinux: Path | None = None
+) -> CellResult:
     if state not in (states := [*state_names(), COLD_BOOT]):
         raise unknown("state", state, states)
     started = time.monotonic()
-    notes, controls = _check_record(image)
     # A passphrase may be gone while the key that was derived from it is not.
-    controls["key_known"] = any(secret.kind != "passphrase" for secret in setup.secrets)
+    controls = {"key_known": any(secret.kind != "passphrase" for secret in setup.secrets)}
     measures = {"canaries_planted": setup.canaries.planted} if setup.canaries else {}
     evidence = Evidence(CHECKPOINT, "ram", image, controls=controls, measures=measures)
     # With no canary planted, one that cannot be there fails the control.
     canary = setup.canaries.value if setup.canaries else os.urandom(16)
-    checkpoint = judge(evidence, setup, canary, target.expects(state, CHECKPOINT, "ram"))
+    record, is_original = _record_of(image)
+    checkpoint = judge(evidence, setup, canary, target.expects(state, CHECKPOINT, "ram"), vmlinux)
+    notes = {"image": image.name}
+    if record:
+        notes |= {"kernel": record.kernel, "time": record.time.isoformat(), "sha256": record.sha256}
+        holds_every_range = checkpoint.bytes_scanned >= sum(each.size for each in record.ranges)
+        intact = _has_digest(image, record) if is_original else holds_every_range
+        checkpoint.apply_controls(
+            {"matches_record": intact, "all_ram_captured": not record.skipped}
+        )
     return CellResult(
         scenario=SCENARIO,
         target=target.name,
@@ -75,21 +87,27 @@ def import_cell(image: Path, target: Target, state: str, setup: LabSetup) -> Cel
         hardware=True,
         problem=None,
         seconds=round(time.monotonic() - started, 2),
-        notes={"image": image.name, **notes},
+        notes=notes,
         checkpoints=[checkpoint],
     )
 
 
-def _check_record(image: Path) -> tuple[dict[str, str], dict[str, bool]]:
-    """Notes and controls. Only an image that keytrace captured has a record."""
-    if not (path := record_path(image)).exists():
-        return {}, {}
-    record = CaptureRecord.parse(path.read_bytes(), path)
+def _record_of(image: Path) -> tuple[CaptureRecord | None, bool]:
+    """The record, if keytrace captured the image, and whether the file is the capture itself.
+
+    A capture that was compressed afterwards has a new suffix, and its record the old name.
+    """
+    unpacked = image.with_suffix("") if image.suffix in COMPRESSED else image
+    for capture in (image, unpacked):
+        if (path := record_path(capture)).exists():
+            return CaptureRecord.parse(path.read_bytes(), path), capture == image
+    return None, False
+
+
+def _has_digest(image: Path, record: CaptureRecord) -> bool:
     with image.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-        intact = record.describes(file.tell(), digest)
-    notes = {"kernel": record.kernel, "time": record.time.isoformat(), "sha256": digest}
-    return notes, {"matches_record": intact, "all_ram_captured": not record.skipped}
+        return record.describes(file.tell(), digest)
 
 
 def load_results(out: Path) -> Results:
@@ -100,11 +118,9 @@ def load_results(out: Path) -> Results:
         )
         return Results(environment=no_guest, cells=[])
     try:
-        return Results.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise KeytraceError(
-            f"{path} does not hold version 1 results. Name another --out."
-        ) from None
+        return read_results(path)
+    except KeytraceError as error:
+        raise KeytraceError(f"{error} To leave it as it is, name another --out.") from None
 
 
 def add_cell(cell: CellResult, out: Path) -> Results:

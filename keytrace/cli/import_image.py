@@ -8,6 +8,7 @@ import typer
 
 from keytrace.cli.run import INCONCLUSIVE, UNEXPECTED, print_results
 from keytrace.cli.scan import read_secrets
+from keytrace.text import printable, read_line
 
 
 def import_image(
@@ -29,6 +30,10 @@ def import_image(
     dummy_key: Annotated[
         Path | None, typer.Option(help="A file with dm-crypt's dummy key, which must be found.")
     ] = None,
+    symbols: Annotated[
+        Path | None,
+        typer.Option(metavar="VMLINUX", help="The kernel that ran, to name each finding's owner."),
+    ] = None,
     out: Annotated[Path, typer.Option(help="The cell is added to results.json here.")] = Path(
         "keytrace-hardware"
     ),
@@ -36,21 +41,31 @@ def import_image(
     """Judge an image from a real machine, and add it to the table as a hardware cell."""
     from keytrace.harness.capture_record import Canaries
     from keytrace.harness.tools import all_tools, require
+    from keytrace.reports.program import copies
     from keytrace.scanners.keyfile import read_key_file
+    from keytrace.scanners.owners.vmlinux import check_vmlinux
     from keytrace.scenarios import importing
     from keytrace.targets import find_target
 
     require([tool for tool in all_tools() if tool.name == "aeskeyfind"])
+    if symbols:
+        check_vmlinux(symbols)
     secrets = read_secrets(key_files)
     secrets += [importing.enrolled_key(record, secrets) for record in key_records or ()]
     setup = importing.LabSetup(
         secrets,
-        Canaries.parse(canaries.read_text(errors="replace"), canaries) if canaries else None,
+        Canaries.parse(read_line(canaries), canaries) if canaries else None,
         read_key_file(dummy_key).value if dummy_key else None,
     )
     # A folder that cannot take the cell should fail before a long scan.
     importing.load_results(out)
-    cell = importing.import_cell(image, find_target(target), state, setup)
+    cell = importing.import_cell(image, find_target(target), state, setup, symbols)
     print_results(importing.add_cell(cell, out))
+    if symbols:
+        (seen,) = cell.checkpoints
+        for line in copies(seen):
+            print(line)
+        if seen.owner_problem:
+            print(printable(f"owners missing: {seen.owner_problem}"))
     if not cell.as_expected:
         raise typer.Exit(UNEXPECTED if cell.is_surprise else INCONCLUSIVE)

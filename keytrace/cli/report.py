@@ -41,7 +41,7 @@ def report(
     if output and output.name == FILE_NAME:
         raise KeytraceError(f"a report must not replace {output}. Name another --output.")
     merged = load_report(*folders, baseline=baseline or ())
-    chosen = format or BY_SUFFIX.get(output.suffix if output else "", "terminal")
+    chosen = format or BY_SUFFIX.get(output.suffix.lower() if output else "", "terminal")
     if output:
         output.write_text(merged.render(chosen, table or ()), "utf-8")
         print(f"{output}: {merged.summary}", file=sys.stderr)

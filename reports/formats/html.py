@@ -14,8 +14,9 @@ from keytrace.reports.detectors import fate_of
 from keytrace.reports.key_tracing import remarks
 from keytrace.reports.merging import Entry
 from keytrace.reports.report import Report
-from keytrace.reports.table import Table, one_line, size_text
+from keytrace.reports.table import Table, size_text
 from keytrace.scanners.findings import Finding
+from keytrace.text import one_line
 
 MOST_FINDINGS = 12
 

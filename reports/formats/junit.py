@@ -10,7 +10,8 @@ from keytrace.reports.detectors import places
 from keytrace.reports.key_tracing import remarks
 from keytrace.reports.merging import Entry
 from keytrace.reports.report import Report
-from keytrace.reports.table import Table, one_line
+from keytrace.reports.table import Table
+from keytrace.text import one_line
 
 DEFAULT_TABLES = ()
 COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from keytrace.reports.report import Report
-from keytrace.reports.table import Row, Table, one_line
+from keytrace.reports.table import Row, Table
+from keytrace.text import one_line
 
 # longtable would break pages by itself, but does not work in a paper of two columns.
 ROWS_PER_FLOAT = 36

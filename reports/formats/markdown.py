@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from keytrace.reports.report import Report
-from keytrace.reports.table import Table, one_line
+from keytrace.reports.table import Table
+from keytrace.text import one_line
 
 # Markup, and then what GitHub would turn into a link, a mention or an emoji.
 _ACTIVE = re.compile(r"[\\`*_\[<>|&~$#@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)

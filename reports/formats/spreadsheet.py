@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from keytrace.errors import KeytraceError
 from keytrace.reports.report import Report
-from keytrace.reports.table import NOT_MEASURED, Table, one_line
+from keytrace.reports.table import NOT_MEASURED, Table
+from keytrace.text import one_line
 
 DEFAULT_TABLES = ("key-tracing",)
 

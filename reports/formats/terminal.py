@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from keytrace.reports.report import Report
-from keytrace.reports.table import Table, one_line
+from keytrace.reports.table import Table
+from keytrace.text import one_line
 
 # Wider than any row, since a verdict cut to fit the window is no verdict.
 WIDTH = 100_000

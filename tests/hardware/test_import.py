@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Fetching a capture and making a cell of it, on images that are put together here."""
 
+import gzip
 import hashlib
 import hmac
 import json
@@ -93,13 +94,39 @@ def test_one_failed_control_keeps_an_import_from_being_clean(tmp_path, control, 
     assert [name for name, met in cell.checkpoints[0].controls.items() if not met] == [control]
 
 
-def test_key_record_gives_the_key_only_for_its_own_passphrase(tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({}, "clean"),
+        ({"skipped": [{"address": 0, "size": 1}]}, "inconclusive"),
+        ({"ranges": [{"address": at, "size": 2**16} for at in (2**20, 2**32)]}, "inconclusive"),
+    ],
+)
+def test_record_still_counts_once_its_image_is_compressed(tmp_path, changes, verdict):
+    (tmp_path / "ram.lime.gz").write_bytes(gzip.compress(lime_image()))
+    (tmp_path / "ram.lime.json").write_bytes(record_of(lime_image(), **changes))
+    cell = import_cell(tmp_path / "ram.lime.gz", find_target("tresor"), "cold-boot", SETUP)
+    assert (cell.verdict, cell.notes["kernel"]) == (verdict, "6.1.0")
+
+
+def test_import_does_not_rewrite_edited_results_as_sound_ones(tmp_path):
+    add_cell(cell := cell_of(tmp_path, lime_image(0, KEY)), tmp_path)
+    path = tmp_path / "results.json"
+    path.write_text(edited := path.read_text().replace('"leak"', '"clean"', 1))
+    with pytest.raises(KeytraceError, match=r"was edited.*another --out"):
+        add_cell(cell, tmp_path)
+    assert path.read_text() == edited
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "utf-8-sig", "utf-16"])
+def test_key_record_gives_the_key_only_for_its_own_passphrase(tmp_path, encoding):
     # The first PBKDF2-HMAC-SHA256 block is an HMAC of the salt, for one iteration.
     salt = os.urandom(16)
     key = hmac.digest(b"right", salt + b"\0\0\0\1", "sha256")
     check = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(b"cpukey check v1\x20")
     record = tmp_path / "record"
-    record.write_text(f"cpukey-record 1 pbkdf2-sha256 1 256 {salt.hex()} {check.hex()}\n")
+    line = f"cpukey-record 1 pbkdf2-sha256 1 256 {salt.hex()} {check.hex()}\r\n"
+    record.write_text(line, encoding)
     assert enrolled_key(record, [Secret("p", b"right", "passphrase")]).value == key
     with pytest.raises(KeytraceError, match="no --key-file holds the passphrase"):
         enrolled_key(record, [Secret("p", b"wrong", "passphrase")])

@@ -105,6 +105,16 @@ def test_command_prints_owners_only_with_symbols(dump, kernel, run_keytrace):
     assert {finding["owner"] for finding in json.loads(bare.stdout)["findings"]} == {None}
 
 
+def test_imported_image_gets_owners(dump, kernel, run_keytrace, tmp_path):
+    done = run_keytrace(
+        *("import", dump.lime, "--target", "aesni", "--state", "normal", "--out", "."),
+        *("--key-file", dump.key_file("slab"), "--symbols", kernel.vmlinux),
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "slab cache places+0x40" in done.stdout
+    assert "slab cache places+0x40" in (tmp_path / "results.json").read_text()
+
+
 def test_run_names_owners_in_ram_and_in_a_hibernation_image(kernel, run_keytrace, tmp_path):
     done = run_keytrace("run", "--target", "aesni", "--state", "s4", "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr

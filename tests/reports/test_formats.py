@@ -11,10 +11,10 @@ from markdown_it import MarkdownIt
 
 from keytrace import load_report
 
-# The hostile text, with what does not print replaced.
+# The hostile text, with what does not print escaped.
 SHOWN = (
     "=1+1|<script>alert(1)</script><img src=//example.invalid/x> [a](b) *c* `d` "
-    "\\input{x} $e$ 5% a_b & #1 ^^41 [red]]]> ?[2J?? # f"
+    "\\input{x} $e$ 5% a_b & #1 ^^41 [red]]]> \\x1b[2J\\x00\\u202e # f"
 )
 
 
@@ -59,6 +59,17 @@ def test_junit_tells_failures_from_errors(cell, folder, hostile_folder):
         f"{SHOWN}/{SHOWN}": "error",
     }
     assert [root.get(count) for count in ("tests", "failures", "errors")] == ["4", "1", "2"]
+
+
+def test_leak_on_a_scenarios_own_disk_is_shown_as_on_disk(cell, folder):
+    leaky = cell("tresor+round-key-spill/normal")
+    on_disk = next(seen for seen in leaky["checkpoints"] if seen["medium"] == "ram")
+    stores = leaky["checkpoints"][-1] | {"verdict": "clean", "findings": []}
+    leaky["checkpoints"] = [on_disk | {"medium": "disk"}, stores]
+    report = load_report(folder(leaky))
+    assert rows(report, "key-tracing")[0][4] == "disk"
+    assert rows(report, "detectors")[0][3] == "caught"
+    assert "Findings in the disk" in report.render("html")
 
 
 def test_published_results_agree_with_the_papers_or_say_why(reference):

@@ -15,6 +15,7 @@ from keytrace import KeytraceError, load_report
     [
         (lambda text: text[: len(text) // 2], "is cut short"),
         (lambda text: "", "is cut short"),
+        (lambda text: " " * 99 + "[1]", "not a keytrace result file"),
         (lambda text: "EMiL\x01", "not a keytrace result file"),
         (lambda text: '{"format_version": 1, "images": []}', "not a keytrace result file"),
         (lambda text: '{"format_version": 2}', "format_version 2, which is newer"),
@@ -58,6 +59,20 @@ def test_missing_shard_shows_in_every_format_and_fails(cell, folder, report):
     assert (suites.get("tests"), suites.get("errors")) == ("4", "2")
 
 
+def test_run_on_one_kernel_does_not_fill_a_missing_shard_of_another(cell, folder, report):
+    def shards(kernel):
+        cells = [cell("tresor/normal"), cell("tresor/s3")]
+        for each in cells:
+            each["command"] += f" --kernel={kernel}"
+        return [folder(cells[n], shard=f"{n + 1}/2", planned=cells) for n in (0, 1)]
+
+    old, new = shards("old.deb"), shards("new.deb")
+    assert report(*old, *new, "--strict").exit_code == 0
+    done = report(*old, new[0])
+    assert done.exit_code == 3
+    assert "tresor/s3 is missing: shard 2/2 --kernel=new.deb" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("other", "merged", "status"), [("inconclusive", "clean", 0), ("leak", "leak", 1)]
 )
@@ -74,6 +89,8 @@ def test_another_experiment_is_no_rerun(cell, folder, report, unlike):
     runs = folder(cell("tresor/s3", "inconclusive", **unlike)), folder(cell("tresor/s3"))
     assert [entry.verdict for entry in load_report(*runs).entries] == ["inconclusive", "clean"]
     assert report(*runs, "--strict").exit_code == 3
+    earlier = folder(cell("tresor/s3", **unlike)), runs[1]
+    assert report(*runs, *(f"--baseline={each}" for each in earlier)).exit_code == 3
 
 
 @pytest.mark.parametrize(

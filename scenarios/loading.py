@@ -42,7 +42,7 @@ def read_results(path: Path) -> Results:
         place = ".".join(map(str, first["loc"]))
         raise KeytraceError(f"{path} is damaged at {place!a}: {first['msg']}.") from None
     if not results.cells:
-        raise KeytraceError(f"{path} holds no cells, so there is nothing to report.")
+        raise KeytraceError(f"{path} holds no cells.")
     for cell, as_stored in zip(results.cells, stored["cells"], strict=True):
         if fault := _contradiction(cell, as_stored):
             name = f"{cell.target}/{cell.state}"
@@ -58,12 +58,15 @@ def _parse(path: Path) -> dict[str, Any]:
             raise _foreign(path)
         contents = start + file.read()
     try:
-        return dict(json.loads(contents))
+        stored = json.loads(contents)
     except (ValueError, RecursionError):
         raise KeytraceError(
             f"{path} is cut short or damaged: its {len(contents):,} bytes are not whole JSON. "
             "Copy it again, or repeat the run."
         ) from None
+    if not isinstance(stored, dict):
+        raise _foreign(path)
+    return stored
 
 
 def _foreign(path: Path) -> KeytraceError:
