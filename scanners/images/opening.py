@@ -9,6 +9,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import BinaryIO
@@ -17,6 +18,7 @@ from keytrace.errors import KeytraceError
 from keytrace.scanners.images import formats
 from keytrace.scanners.images.digest import watch_digest
 from keytrace.scanners.images.format import HEAD_SIZE, Format, Wrapper
+from keytrace.scanners.images.formats.swap import headerless
 from keytrace.scanners.images.image import Extent, Image
 from keytrace.scanners.images.problems import Damage, Problems
 from keytrace.scanners.images.source import (
@@ -37,6 +39,7 @@ _RAW = Format(
     read=lambda source: source.take_rest(""),
     measure=lambda source: source.size,
 )
+_UNRECOGNISED = replace(_RAW, read=headerless.read)
 
 
 @contextmanager
@@ -107,7 +110,7 @@ def _stream(file: BinaryIO, problems: Problems) -> Source:
 def _known_formats() -> list[Format | Wrapper]:
     modules = pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
     found = chain.from_iterable(importlib.import_module(m.name).FORMATS for m in modules)
-    return [*sorted(found, key=lambda known: known.last_resort), _RAW]
+    return [*sorted(found, key=lambda known: known.last_resort), _UNRECOGNISED]
 
 
 def _identify(path: str, source: Source, raw: bool, random_access: bool) -> Image:

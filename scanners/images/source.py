@@ -27,7 +27,8 @@ class Source(ABC):
         self.position = 0
 
     @abstractmethod
-    def peek(self, size: int) -> bytearray: ...
+    def read_at(self, offset: int, size: int) -> bytearray:
+        """The position stays. A stream has nothing before it, and holds all up to the end."""
 
     @abstractmethod
     def skip(self, size: int) -> None:
@@ -36,6 +37,9 @@ class Source(ABC):
     @abstractmethod
     def take(self, size: int, address: int, layer: str = "") -> Iterator[Extent]:
         """Pass on the next bytes as extents. Any size is safe, however large."""
+
+    def peek(self, size: int) -> bytearray:
+        return self.read_at(self.position, size)
 
     def read(self, size: int) -> bytearray:
         data = self.peek(size)
@@ -56,8 +60,8 @@ class StoredSource(Source):
         self.storage = storage
         self.size = storage.size
 
-    def peek(self, size: int) -> bytearray:
-        return self.storage.read(self.position, size)
+    def read_at(self, offset: int, size: int) -> bytearray:
+        return self.storage.read(offset, size)
 
     def skip(self, size: int) -> None:
         self.position += size
@@ -90,12 +94,13 @@ class StreamSource(Source):
         observe(bytes(self._ahead))
         self._observe = observe
 
-    def peek(self, size: int) -> bytearray:
-        while len(self._ahead) < size and (block := next(self._blocks, None)) is not None:
+    def read_at(self, offset: int, size: int) -> bytearray:
+        end = offset - self.position + size
+        while len(self._ahead) < end and (block := next(self._blocks, None)) is not None:
             self._ahead += block
             if self._observe:
                 self._observe(block)
-        return self._ahead[:size]
+        return self._ahead[end - size : end]
 
     def skip(self, size: int) -> None:
         del self._ahead[:size]

@@ -87,13 +87,9 @@ def _segments(source: Source) -> Iterator[_Segment]:
 def _table(source: Source, entry: Any, offset: int, count: int) -> Iterator[Any]:
     entry_size = entry.sizeof()
     size = entry_size * count
-    if isinstance(source, StoredSource):
-        data = source.storage.read(offset, size)
-    elif offset + size <= _MAX_LOOK_AHEAD:
-        data = source.peek(offset + size)[offset:]
-    else:
+    if not isinstance(source, StoredSource) and offset + size > _MAX_LOOK_AHEAD:
         raise Damage("keeps its ELF headers too far in for a stream. Unpack it to a file first.")
-    if len(data) < size:
+    if len(data := source.read_at(offset, size)) < size:
         raise cut_short("inside its ELF headers")
     return (entry.parse(bytes(data[at : at + entry_size])) for at in range(0, size, entry_size))
 

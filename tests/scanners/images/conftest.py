@@ -48,15 +48,15 @@ def _read_extent(extent: Extent) -> bytearray:
 def _contents(image: Image) -> Contents:
     extents = list(image.extents)
     runs: dict[tuple[str, int], bytearray] = {}
-    end, run = None, bytearray()
+    open_runs: dict[tuple[str, int], bytearray] = {}
     with ThreadPoolExecutor(3) as pool:
         for extent, data in zip(extents, pool.map(_read_extent, extents), strict=True):
             assert extent.size > 0
             assert 0 <= extent.address <= (1 << 64) - extent.size
-            if (extent.layer, extent.address) != end:
+            if (run := open_runs.pop((extent.layer, extent.address), None)) is None:
                 run = runs[extent.layer, extent.address] = bytearray()
             run += data
-            end = (extent.layer, extent.address + extent.size)
+            open_runs[extent.layer, extent.address + extent.size] = run
     assert image.size in (None, sum(extent.size for extent in extents)) or image.problems
     return Contents(image, {place: bytes(data) for place, data in runs.items()})
 

@@ -11,7 +11,9 @@ from collections.abc import Iterator
 from keytrace.scanners.images.format import Format
 from keytrace.scanners.images.formats.swap import disk
 from keytrace.scanners.images.formats.swap.area import decompress, find_header, has_image
+from keytrace.scanners.images.formats.swap.remnants import find_chunks
 from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.sectors import SectorWatch
 from keytrace.scanners.images.source import Source, stored
 
 
@@ -25,8 +27,9 @@ def _is_hibernation(head: bytes) -> bool:
 
 
 def _read(source: Source) -> Iterator[Extent]:
-    yield from source.take_rest("")
-    yield from decompress(stored(source).storage, source.problems)
+    watch = SectorWatch(stored(source), find_chunks)
+    yield from watch.take_all()
+    yield from decompress(stored(source).storage, source.problems, watch.found_by(find_chunks))
 
 
 FORMATS = (

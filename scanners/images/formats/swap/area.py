@@ -6,12 +6,14 @@ Specified by `union swap_header` in include/linux/swap.h and by kernel/power/swa
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from keytrace.scanners.images.formats.swap.chunk import PAGE_SIZES
 from keytrace.scanners.images.formats.swap.hibernation import Hibernation, SwapHeader
-from keytrace.scanners.images.formats.swap.remnants import carve
+from keytrace.scanners.images.formats.swap.remnants import REMNANT_LAYER, Remnants
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
 from keytrace.scanners.images.storage import Storage, StoredExtent
 
-PAGE_SIZES = (4096, 16384, 65536)
 SIGNATURE_SIZE = 10
 
 _SWAP = (b"SWAPSPACE2", b"SWAP-SPACE")
@@ -31,7 +33,8 @@ def has_image(header: SwapHeader) -> bool:
     return header.signature not in _SWAP or header.saved_signature in _SWAP
 
 
-def decompress(area: Storage, problems: Problems) -> Iterator[StoredExtent]:
+def decompress(area: Storage, problems: Problems, starts: np.ndarray) -> Iterator[StoredExtent]:
+    """`starts` are the offsets in the area that `find_chunks` gave."""
     header = find_header(bytes(area.read(0, max(PAGE_SIZES))))
     if header is None:
         raise Damage("changed while it was read. Scan it when nothing writes it.")
@@ -45,4 +48,5 @@ def decompress(area: Storage, problems: Problems) -> Iterator[StoredExtent]:
         )
     elif has_image(header):
         yield from image.extents()
-    yield from carve(area, header.page_size, image.chunks_read)
+    unread = np.setdiff1d(starts, image.chunks_read)
+    yield from Remnants(problems, REMNANT_LAYER).carve(area.read, unread)

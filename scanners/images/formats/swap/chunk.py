@@ -8,8 +8,12 @@ from collections.abc import Sequence
 
 from keytrace.scanners.images.storage import Storage
 
+PAGE_SIZES = (4096, 16384, 65536)
 CHUNK_PAGES = 32
 LENGTH_SIZE = 8
+LZO_END = b"\x11\0\0"
+MAP_GAPS = (0, *PAGE_SIZES)
+"""How far a map page inside a chunk can move its end."""
 
 
 def longest_chunk(page_size: int) -> int:

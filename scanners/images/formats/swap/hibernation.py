@@ -73,10 +73,10 @@ class Hibernation:
         self._crc = ChunkedCrc()
 
     @property
-    def chunks_read(self) -> set[int]:
-        """The first swap page of each chunk that `extents` has covered."""
+    def chunks_read(self) -> list[int]:
+        """The offset in the area of each chunk that `extents` has covered."""
         count = -(-self._given // self._chunk_size)
-        return {self._swap_pages[start] for start in self._chunk_starts[:count]}
+        return [self._swap_pages[start] * self._page_size for start in self._chunk_starts[:count]]
 
     def extents(self) -> Iterator[StoredExtent]:
         try:
