@@ -22,4 +22,6 @@ echo "Installing system packages:$missing" >&2
 as_root=$([ "$(id -u)" = 0 ] || echo sudo)
 # One broken third-party source fails the update, and need not stop the install.
 $as_root apt-get update -qq || true
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >&2
+# dpkg prints a thousand lines of progress. Its errors go to stderr, and still show.
+$as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 $missing > /dev/null
