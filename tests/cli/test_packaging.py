@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize(("route", "target"), [("wheel", "tresor"), ("git", "loop-amnesia")])
-def test_installed_package_runs_a_cell(kernel, install, tmp_path, route, target):
-    def call(*command, cwd=tmp_path, **environment):
-        return subprocess.check_output(command, cwd=cwd, env=os.environ | environment, text=True)
+def call(*command, cwd, site=""):
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
 
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_installed_package_has_every_file_and_is_the_one_imported(install, tmp_path, route):
     source, site = install(route)
     present = call("git", "ls-files", "-z", cwd=source).split("\0")
     shipped = {path.relative_to(site) for path in site.rglob("*")}
@@ -21,8 +23,16 @@ def test_installed_package_runs_a_cell(kernel, install, tmp_path, route, target)
     sources = [name for name in present if not name.startswith("reports/reference/")]
     assert {Path("keytrace", name) for name in sources if name.startswith(packages)} <= shipped
 
-    installed = {"PYTHONPATH": str(site)}
-    where = call(sys.executable, "-c", "import keytrace; print(keytrace.__file__)", **installed)
-    assert where.startswith(str(site))
-    table = call(site / "bin/keytrace", "run", "--target", target, "--state", "s3", **installed)
-    assert "1 of 1 cells as expected" in table
+    script = "import keytrace.cli; print(keytrace.cli.__file__)"
+    assert call(sys.executable, "-c", script, cwd=tmp_path, site=site).startswith(str(site))
+
+
+# Each install compiles the scanners anew, and the examples' tests have the wheel's at hand.
+@pytest.mark.parametrize(
+    ("route", "target"),
+    [("wheel", "tresor"), pytest.param("git", "loop-amnesia", marks=pytest.mark.exhaustive)],
+)
+def test_installed_package_runs_a_cell(kernel, install, tmp_path, route, target):
+    _, site = install(route)
+    command = (site / "bin/keytrace", "run", "--target", target, "--state", "s3")
+    assert "1 of 1 cells as expected" in call(*command, cwd=tmp_path, site=site)

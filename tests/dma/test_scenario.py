@@ -11,6 +11,7 @@ from keytrace.harness.qemu import Hardware
 from keytrace.harness.states import dma_iommu, dma_read
 from keytrace.scenarios.runner import run_cell, system_for
 from keytrace.scenarios.scenario import select_cells
+from tests.sweeps import sweep
 
 CPU_BOUND = {"tresor": 32, "loop-amnesia": 16, "ecc": 21}  # The bytes of key in the registers.
 VERDICTS = {
@@ -22,6 +23,12 @@ VERDICTS = {
     **{f"{name}/dma-iommu": {"running": "clean"} for name in CPU_BOUND},
 }
 CELLS = {str(cell): cell for cell in select_cells(["dma"])}
+# Each differs from a cell that CI runs only in its cipher.
+ALIKE = {
+    "aesni/dma-read",
+    *("loop-amnesia/dma-read", "loop-amnesia/dma-iommu"),
+    *("ecc/dma-read", "ecc/dma-write", "ecc/dma-iommu"),
+}
 
 
 @pytest.fixture
@@ -33,7 +40,7 @@ def run(kernel):
     return run
 
 
-@pytest.mark.parametrize("name", sorted({*VERDICTS, *CELLS}))
+@pytest.mark.parametrize("name", sweep(sorted({*VERDICTS, *CELLS}), in_ci={*CELLS} - ALIKE))
 def test_dma_scenario_gives_its_verdicts(run, name):
     result = run(CELLS[name])
     assert result.problem is None

@@ -71,8 +71,15 @@ class LabMachine:
 
 @pytest.mark.parametrize(
     ("uefi", "key_entry", "importing", "verdict"),
-    [(False, TRESOR, IMPORT_TRESOR, "clean"), (True, CONTROL, IMPORT_CONTROL, "leak")],
-    ids=["tresor-by-bios", "control-by-uefi"],
+    [
+        # Its own control is the dummy key, which must be found where a stock key would lie.
+        pytest.param(False, TRESOR, IMPORT_TRESOR, "clean", id="tresor-by-bios"),
+        pytest.param(
+            *(True, CONTROL, IMPORT_CONTROL, "leak"),
+            id="control-by-uefi",
+            marks=pytest.mark.exhaustive,
+        ),
+    ],
 )
 async def test_page_leads_from_build_to_table(
     kernel, run_keytrace, tmp_path, uefi, key_entry, importing, verdict

@@ -8,8 +8,9 @@ import pytest
 from keytrace.harness.evidence import Evidence
 from keytrace.harness.reboot import capture_to_disk
 from keytrace.scenarios.judge import judge
-from keytrace.targets import find_target
+from keytrace.targets import all_targets, find_target
 from keytrace.targets.lime import CAPTURE, lime_module
+from tests.sweeps import sweep
 
 KEEP_KEYS_IN_RAM = {"generic-aes", "aesni", "openssl-ecc"}
 
@@ -18,6 +19,7 @@ def verdict_for(target_name):
     return "leak" if target_name in KEEP_KEYS_IN_RAM else "clean"
 
 
+@pytest.mark.parametrize("target_name", sweep(all_targets(), in_ci=["aesni", "tresor"]))
 def test_only_keys_in_ram_outlive_a_reset(kernel, run_keytrace, tmp_path, target_name):
     done = run_keytrace("run", "--target", target_name, "--state", "reset", "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -40,6 +42,7 @@ def test_only_keys_in_ram_outlive_a_reset(kernel, run_keytrace, tmp_path, target
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize("target_name", sweep(all_targets(), in_ci=["aesni"]))
 async def test_lime_and_qemu_agree_about_a_running_guest(boot_guest, target_name):
     target = find_target(target_name)
     trial = target.trial(None)

@@ -8,6 +8,7 @@ import pytest
 
 from keytrace.harness.cache import cached
 from keytrace.scenarios.scenario import find_scenario
+from tests.sweeps import sweep
 
 METAPACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 
@@ -24,7 +25,7 @@ def debian_kernel(series):
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("series", METAPACKAGES)
+@pytest.mark.parametrize("series", sweep(METAPACKAGES, in_ci=["6.12"]))
 def test_luks_suspend_wipes_the_key_on_debians_kernels(run_keytrace, results, verdicts, series):
     done = run_keytrace("run", "luks-suspend", "--kernel", debian_kernel(series), "--bisect")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -9,6 +9,7 @@ import pytest
 from nbclient import NotebookClient
 
 import keytrace
+from tests.sweeps import sweep
 
 FOLDER = Path(__file__).parents[2] / "notebooks"
 SHOWS = {
@@ -17,9 +18,11 @@ SHOWS = {
     "3-watcher": {"text/html", "image/png"},
     "4-decay": {"image/png"},
 }
+NAMES = sorted(path.stem for path in FOLDER.glob("*.ipynb"))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.ipynb")))
+# Table 4 boots six of the matrix's guests again.
+@pytest.mark.parametrize("name", sweep(NAMES, in_ci={*NAMES} - {"1-table-4"}))
 def test_notebook_runs_and_shows_its_results(kernel, name, monkeypatch, tmp_path):
     notebook = nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

@@ -3,6 +3,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -13,6 +14,7 @@ from keytrace.targets import all_targets, find_target
 from keytrace.targets.parts import Module
 from keytrace.targets.tresor.manifest import TARGET, PassphraseTrial, TresorTrial
 from tests.guest import FOLDER
+from tests.sweeps import sweep
 
 pytestmark = pytest.mark.anyio
 
@@ -34,8 +36,14 @@ def checkpoint(result, medium):
     return found
 
 
-@pytest.mark.parametrize("state", ["normal", "swap", "s3", "s4", "nmi"])
-@pytest.mark.parametrize("name", REAL_TARGETS)
+# `nmi` watches each target at work. TRESOR sleeps in S3 in the passphrase's test.
+WATCHED_IN_CI = [*product(REAL_TARGETS, ["nmi"]), ("tresor", "s4"), ("loop-amnesia", "s3")]
+
+
+@pytest.mark.parametrize(
+    ("name", "state"),
+    sweep(product(REAL_TARGETS, ["normal", "swap", "s3", "s4", "nmi"]), in_ci=WATCHED_IN_CI),
+)
 async def test_real_target_is_clean_under_watch(run, name, state):
     result = await run(find_target(name), state)
     assert result.verdict == "clean", result.model_dump_json()
@@ -56,7 +64,7 @@ async def test_xts_decrypts_rightly_with_an_nmi_in_every_lap(run):
     assert swept["nmis"] + swept["interrupts"] - swept["instructions"] >= 2 * 2 * (laps - 1)
 
 
-@pytest.mark.parametrize("name", REAL_TARGETS)
+@pytest.mark.parametrize("name", sweep(REAL_TARGETS, in_ci=["tresor", "loop-amnesia"]))
 async def test_no_debug_path_leaks_or_harms_the_key(run, name):
     result = await run(find_target(name), "debug", watch=False)
     assert result.verdict == "clean", result.model_dump_json()

@@ -64,7 +64,7 @@ LONG_CBC = list(from_openssl(modes.CBC, (16, 24, 32), WHOLE_BLOCKS))
 LONG_XTS = list(from_openssl(modes.XTS, (32,), [*WHOLE_BLOCKS, *range(17, 130, 7), 4097, 9001]))
 
 
-async def check_both_ways(boot_guest, target, mode, vectors):
+async def check_both_ways(guest, module, slot, mode, vectors):
     given, wanted, keys = bytearray(), bytearray(), []
     for vector in sorted(set(vectors)):
         for direction, source, result in (
@@ -77,24 +77,25 @@ async def check_both_ways(boot_guest, target, mode, vectors):
             given += header + vector.iv + source
             wanted += header + vector.iv + result
 
-    guest = await boot_guest([*find_target(target).parts, VECTORS], [2**20], cpus=1)
-    guest.write_disk(0, given)
-    module, slot = {"tresor": ("tresor", 0), "loop-amnesia": ("amnesia", 1)}[target]
+    # A header of zeros ends the list.
+    guest.write_disk(0, given + bytes(28))
     with guest.offering(*keys):
-        await guest.run(f"insmod /lib/{module}.ko && vectors /dev/vdb '{mode}({module})' {slot}")
-    assert guest.read_disk(0)[: len(wanted)] == wanted
+        await guest.run(
+            f"insmod /lib/{module}.ko && vectors /dev/vdb '{mode}({module})' {slot} && "
+            f"rmmod {module}"
+        )
+    assert guest.read_disk(0)[: len(wanted)] == wanted, mode
 
 
-@pytest.mark.parametrize(
-    ("mode", "load", "count"), [("cbc", nist_cbc, 2138), ("xts", nist_xts, 800)]
-)
-async def test_tresor_passes_nist_vectors(boot_guest, mode, load, count):
-    vectors = load()
-    assert len(vectors) == count
-    await check_both_ways(boot_guest, "tresor", mode, vectors)
+async def test_tresor_agrees_with_nist_and_with_openssl_at_every_length(boot_guest):
+    cbc, xts = nist_cbc(), nist_xts()
+    assert (len(cbc), len(xts)) == (2138, 800)
+    guest = await boot_guest([*find_target("tresor").parts, VECTORS], [2**21], cpus=1)
+    await check_both_ways(guest, "tresor", 0, "cbc", cbc + LONG_CBC)
+    await check_both_ways(guest, "tresor", 0, "xts", xts + LONG_XTS)
 
 
-@pytest.mark.parametrize("target", ["tresor", "loop-amnesia"])
-@pytest.mark.parametrize(("mode", "vectors"), [("cbc", LONG_CBC), ("xts", LONG_XTS)])
-async def test_every_length_agrees_with_openssl(boot_guest, target, mode, vectors):
-    await check_both_ways(boot_guest, target, mode, vectors)
+async def test_loop_amnesia_agrees_with_openssl_at_every_length(boot_guest):
+    guest = await boot_guest([*find_target("loop-amnesia").parts, VECTORS], [2**21], cpus=1)
+    await check_both_ways(guest, "amnesia", 1, "cbc", LONG_CBC)
+    await check_both_ways(guest, "amnesia", 1, "xts", LONG_XTS)

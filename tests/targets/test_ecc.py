@@ -11,6 +11,7 @@ from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.k163 import GENERATOR_X, GENERATOR_Y, ORDER
 from keytrace.targets.ecc.manifest import TARGET, EccTrial
 from tests.guest import debug_registers, job_status, keyed_cpus, start_job
+from tests.sweeps import sweep
 from tests.targets.ecc import MISUSE, import_scalar, nist_pairs, public_point, x_of
 
 pytestmark = pytest.mark.anyio
@@ -116,7 +117,7 @@ async def test_late_cpu_has_no_key_and_its_work_goes_elsewhere(guest, trial):
     assert "not loaded" in (await guest.attempt(f"ecdh derive {GENERATOR}"))[1]
 
 
-@pytest.mark.parametrize("sleep", [suspended, hibernated])
+@pytest.mark.parametrize("sleep", sweep([suspended, hibernated], in_ci=[suspended]))
 async def test_request_waits_through_sleep_for_the_right_key(guest, trial, sleep):
     await trial.enter_again(guest)
     await guest.enable_swap()

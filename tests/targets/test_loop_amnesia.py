@@ -9,9 +9,10 @@ from keytrace.harness.sleep import hibernated, suspended
 from keytrace.scenarios.judge import holding_key
 from keytrace.secret import Secret
 from keytrace.targets.key_entry import enter_key
-from keytrace.targets.loop_amnesia.manifest import TARGET, AmnesiaTrial
+from keytrace.targets.loop_amnesia.manifest import TARGET
 from keytrace.targets.volumes import Volume
 from tests.guest import job_is_waiting, job_status, keyed_cpus, leaks_in_ram, start_job
+from tests.sweeps import sweep
 
 pytestmark = pytest.mark.anyio
 
@@ -19,16 +20,8 @@ SPARE_MTRRS = [f"MSR{number:#x}" for number in range(0x208, 0x210)]
 
 
 @pytest.fixture
-def trial():
-    return AmnesiaTrial(None)
-
-
-@pytest.fixture
-async def guest(boot_guest, trial):
-    guest = await boot_guest(TARGET.parts, trial.disk_sizes)
-    await trial.start(guest)
-    await trial.work(guest)
-    return guest
+def target():
+    return TARGET
 
 
 async def masters_in_msrs(guest):
@@ -56,7 +49,7 @@ async def test_counters_that_drop_writes_are_refused(boot_guest):
     await guest.run("insmod /lib/amnesia.ko msrs=spare-mtrrs")
 
 
-@pytest.mark.parametrize("sleep", [suspended, hibernated])
+@pytest.mark.parametrize("sleep", sweep([suspended, hibernated], in_ci=[suspended]))
 async def test_each_volume_waits_until_its_key_is_wrapped_again(guest, trial, sleep):
     await guest.enable_swap()
     async with sleep(guest):

@@ -24,16 +24,8 @@ CPU1 = "/sys/devices/system/cpu/cpu1/online"
 
 
 @pytest.fixture
-def trial():
-    return TresorTrial(None)
-
-
-@pytest.fixture
-async def guest(boot_guest, trial):
-    guest = await boot_guest(TARGET.parts, trial.disk_sizes)
-    await trial.start(guest)
-    await trial.work(guest)
-    return guest
+def target():
+    return TARGET
 
 
 async def test_disk_decrypts_on_the_host_in_every_mode(boot_guest):
