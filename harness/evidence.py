@@ -31,6 +31,8 @@ class Evidence:
     fragments: Sequence[Fragment] | None = field(default=None, repr=False)
     must_show_key: Sequence[Fragment] | None = field(default=None, repr=False)
     """A control: fragments that were read the same way where the key is known to be."""
+    on_chip: Sequence[Fragment] = field(default=(), repr=False)
+    """A control, if the machine has on-chip memory: samples of it, which must show every secret."""
     controls: Mapping[str, bool] = field(default_factory=dict)
     """Whatever else a clean verdict here depends on."""
     measures: Mapping[str, int] = field(default_factory=dict)

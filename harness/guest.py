@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A Linux guest under test, which may outlive several QEMU processes."""
+"""A guest under test, which may outlive several QEMU processes."""
 
 import os
 import shlex
@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
-from keytrace.harness.evidence import Evidence
+from keytrace.harness.evidence import Evidence, Fragment, Registers
 from keytrace.harness.failure import GuestError
 from keytrace.harness.initramfs import System
 from keytrace.harness.qemu import Hardware, Qemu, launch
@@ -18,6 +18,7 @@ from keytrace.harness.serial import Console, KeyChannel, printable
 from keytrace.harness.symbols import LoadedModule, Symbols
 from keytrace.harness.user_files import append_archive
 from keytrace.harness.watcher import Watcher
+from keytrace.targets.platforms import PC
 
 SWAP_DEVICE = "/dev/vda"
 CANARY_FILE = "/canary"
@@ -38,10 +39,12 @@ class Guest:
         stack: AsyncExitStack,
     ) -> None:
         self.system, self.hardware, self.watcher = system, hardware, watcher
-        self.symbols = Symbols(system.kernel.vmlinux)
+        vmlinux = system.linux.vmlinux if system.linux else None
+        self.symbols = Symbols(vmlinux, firmware=system.firmware)
         self.before_key_entry: Callable[[], None] = lambda: None
         self.console, self._channel = Console(), KeyChannel()
         self.canary = os.urandom(16)
+        self._chip_samples: list[Fragment] = []
         self._swap = stack.enter_context(ScratchFile(hardware.memory_mib * 2**20))
         self._disks = [stack.enter_context(ScratchFile(size)) for size in disk_sizes]
         self._dump = stack.enter_context(ScratchFile())
@@ -54,6 +57,11 @@ class Guest:
                 append_archive(system.user_files, initramfs)
         self._process = AsyncExitStack()
         stack.push_async_exit(self._process)
+
+    @property
+    def firmware(self) -> Path:
+        assert self.system.firmware, "this system has no firmware"
+        return self.system.firmware
 
     @property
     def swap_disk(self) -> Path:
@@ -72,6 +80,9 @@ class Guest:
         with self._disks[index].path.open("r+b") as disk:
             disk.write(contents)
 
+    def trace_new_secrets(self) -> None:
+        self.before_key_entry()
+
     def offering(self, *keys: bytes) -> AbstractContextManager[None]:
         self.before_key_entry()
         return self._channel.offering(*keys)
@@ -83,11 +94,15 @@ class Guest:
     async def power_on(self) -> None:
         """Start a new QEMU, with empty RAM and the same disks."""
         await self._process.aclose()
-        disks = [disk.path for disk in (self._swap, *self._disks)]
-        image, initramfs = self.system.kernel.image, self._initramfs.path
+        disks, image, initramfs = [disk.path for disk in self._disks], None, None
+        if self.system.linux:
+            disks.insert(0, self._swap.path)
+            image, initramfs = self.system.linux.image, self._initramfs.path
         hardware = self.watcher.attach(self.hardware) if self.watcher else self.hardware
         self.qemu = await self._process.enter_async_context(
-            launch(hardware, image, initramfs, disks, self.console, self._channel)
+            launch(
+                hardware, image, initramfs, disks, self.console, self._channel, self.system.firmware
+            )
         )
 
     async def await_boot(self) -> None:
@@ -101,10 +116,11 @@ class Guest:
         doing = f"running {_label(shown_as or command)}"
         return await self.qemu.watch(doing, self.qemu.agent.reply())
 
-    async def run(self, command: str) -> str:
-        status, output = await self.attempt(command)
+    async def run(self, command: str, shown_as: str = "") -> str:
+        status, output = await self.attempt(command, shown_as)
         if status:
-            raise GuestError(f"{_label(command)} failed with status {status}: {output.strip()}")
+            label = _label(shown_as or command)
+            raise GuestError(f"{label} failed with status {status}: {output.strip()}")
         return output
 
     async def run_at_console(self, command: str, answers: Mapping[bytes, bytes]) -> tuple[int, str]:
@@ -125,8 +141,11 @@ class Guest:
     async def plant_canary(self) -> None:
         # Compression may fold the ends of a string into a neighbouring run, so they are spare.
         padded = os.urandom(8) + self.canary + os.urandom(8)
-        escaped = "".join(f"\\{byte:03o}" for byte in padded)
-        await self.run(f"printf '{escaped}' > {CANARY_FILE}")
+        if self.system.linux:
+            escaped = "".join(f"\\{byte:03o}" for byte in padded)
+            await self.run(f"printf '{escaped}' > {CANARY_FILE}")
+        else:
+            await self.run(f"canary {padded.hex()}")
 
     async def enable_swap(self, device: str = "") -> None:
         device = device or shlex.quote(self.swap_device)
@@ -142,21 +161,44 @@ class Guest:
         if running:
             await self.qemu.command("cont")
 
+    async def read_memory(self, address: int, size: int) -> bytes:
+        with ScratchFile(in_memory=True) as copy:
+            await self.qemu.command(
+                "pmemsave", {"val": address, "size": size, "filename": str(copy.path)}
+            )
+            return copy.path.read_bytes()
+
+    async def sample_chip(self) -> None:
+        for region in self.hardware.on_chip:
+            contents = await self.read_memory(region.start, region.size)
+            self._chip_samples.append(Fragment(region.name, contents))
+
     async def collect(
         self, checkpoint: str, *, powered_down: bool = False, within: range | None = None
     ) -> Evidence:
         """RAM, or the part within these physical addresses, and registers, as of one instant."""
         dump: dict[str, object] = {"paging": False, "protocol": f"file:{self._dump.path}"}
+        if within is None and self.hardware.on_chip:
+            within = range(self.hardware.exposed[0].start, self.hardware.exposed[-1].end)
         if within is not None:
             dump |= {"begin": within.start, "length": len(within)}
         async with self.paused():
-            registers = await read_registers(self.qemu)
+            registers = await self._registers()
+            await self.sample_chip()
             await self.qemu.command("dump-guest-memory", dump)
-        return Evidence(checkpoint, "ram", self._dump.path, registers, powered_down)
+        on_chip = list(self._chip_samples)
+        return Evidence(
+            checkpoint, "ram", self._dump.path, registers, powered_down, on_chip=on_chip
+        )
 
     async def collect_registers(self, checkpoint: str) -> Evidence:
         async with self.paused():
-            return Evidence(checkpoint, registers=await read_registers(self.qemu))
+            return Evidence(checkpoint, registers=await self._registers())
+
+    async def _registers(self) -> list[Registers] | None:
+        """Only a PC's are read, since no other target keeps its key in them."""
+        is_pc = self.hardware.platform.qemu == PC.qemu
+        return await read_registers(self.qemu) if is_pc else None
 
 
 def _label(command: str) -> str:

@@ -15,7 +15,16 @@ from keytrace.harness.kernel import MAKE, Kernel
 from keytrace.harness.processes import run_build_step, version_of
 from keytrace.harness.user_files import libraries_of
 from keytrace.harness.user_kernel import UserKernel
-from keytrace.targets.parts import BASE, HostProgram, Module, Part, Program, Script, UserFiles
+from keytrace.targets.parts import (
+    BASE,
+    Firmware,
+    HostProgram,
+    Module,
+    Part,
+    Program,
+    Script,
+    UserFiles,
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +37,24 @@ COMPILE = ("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-s")
 class System:
     """All that a guest boots from."""
 
-    kernel: Kernel
+    linux: Kernel | None
     archives: tuple[Path, ...]
     modules: Mapping[str, Path]
     """Each module by name, with its debug information."""
     user_files: tuple[Path, ...] = ()
     start_up: str = ""
     """A command that each boot needs before the disks can be used."""
+    firmware: Path | None = None
+
+    @property
+    def kernel(self) -> Kernel:
+        assert self.linux, "this system has no Linux"
+        return self.linux
 
 
 def build_system(kernel: Kernel, parts: Sequence[Part], drivers: Sequence[str] = ()) -> System:
-    buildable = (part for part in (*BASE, *parts) if not isinstance(part, UserFiles))
+    """Linux and its filesystem. Firmware is left to `build_target`."""
+    buildable = (part for part in (*BASE, *parts) if not isinstance(part, UserFiles | Firmware))
     built = {part: build_part(kernel, part) for part in buildable}
     modules = {
         part.name: folder / f"{part.name}.ko"
@@ -63,8 +79,8 @@ def build_part(kernel: Kernel, part: Part) -> Path:
             return _copy_host_program(part)
         case Script():
             return _copy_script(part)
-        case UserFiles():
-            raise TypeError(f"{part} is not built on its own")
+        case UserFiles() | Firmware():
+            raise TypeError(f"{part} has no archive of its own")
 
 
 def _build_module(kernel: Kernel, module: Module) -> Path:

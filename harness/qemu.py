@@ -9,7 +9,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -19,13 +19,11 @@ from keytrace.errors import KeytraceError
 from keytrace.harness.failure import GuestError
 from keytrace.harness.processes import dying_with_us, version_of
 from keytrace.harness.serial import Agent, Console, KeyChannel, Line, printable
+from keytrace.targets.platforms import PC, BootFiles, Platform, Region
 
 T = TypeVar("T")
 Accelerator = Literal["kvm", "tcg"]
 
-QEMU = "qemu-system-x86_64"
-# QEMU 7.2 computes 256-bit VAES wrongly, and five-level paging only slows emulation.
-CPU_MODELS = {"kvm": "host", "tcg": "max,vaes=off,la57=off"}
 KERNEL_ARGUMENTS = (
     "console=ttyS0,115200 quiet panic=-1 oops=panic no_timer_check norandmaps "
     # On ramfs, the guest's own tools and the canary cannot be swapped out.
@@ -50,34 +48,45 @@ class Hardware:
     """More character devices for `options` to use. Their other ends are in `Qemu.lines`."""
     boots_kernel: bool = True
     """If not, the firmware boots a disk that `options` attaches."""
+    platform: Platform = PC
+
+    @property
+    def exposed(self) -> list[Region]:
+        return [each for each in self.platform.regions(self.memory_mib * 2**20) if not each.on_chip]
+
+    @property
+    def on_chip(self) -> list[Region]:
+        return [each for each in self.platform.regions(self.memory_mib * 2**20) if each.on_chip]
+
+    def on(self, platform: Platform) -> "Hardware":
+        """As much of this as that platform allows."""
+        return replace(
+            self,
+            platform=platform,
+            accelerator=self.accelerator if self.accelerator in platform.cpu_models else "tcg",
+            cpus=platform.cpus or self.cpus,
+            memory_mib=platform.memory_mib or self.memory_mib,
+        )
 
 
-def qemu_version() -> str:
-    return version_of(QEMU).partition("version ")[2].split()[0]
+def qemu_version(platform: Platform = PC) -> str:
+    return version_of(platform.qemu).partition("version ")[2].split()[0]
 
 
-def _arguments(
-    hardware: Hardware, kernel: Path, initramfs: Path, disks: Sequence[Path]
-) -> list[str]:
-    kernel_arguments = " ".join([KERNEL_ARGUMENTS, *hardware.kernel_arguments])
-    linux = ("-kernel", str(kernel), "-initrd", str(initramfs), "-append", kernel_arguments)
-    arguments = [
+def _arguments(hardware: Hardware, files: BootFiles, disks: Sequence[Path]) -> list[str]:
+    platform = hardware.platform
+    return [
         *("-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-S"),
-        *("-machine", "q35,smm=off,sata=off,i8042=off", "-accel", hardware.accelerator),
-        *("-cpu", CPU_MODELS[hardware.accelerator], "-smp", str(hardware.cpus)),
-        *("-m", str(hardware.memory_mib)),
-        *("-global", "ICH9-LPC.disable_s3=0", "-global", "ICH9-LPC.disable_s4=0"),
+        *platform.options,
+        *("-accel", hardware.accelerator, "-cpu", platform.cpu_models[hardware.accelerator]),
+        *("-smp", str(hardware.cpus), "-m", str(hardware.memory_mib)),
         # Power-off and panic both leave RAM as it was, to be dumped.
         *("-action", "reboot=shutdown,shutdown=pause"),
-        *(linux if hardware.boots_kernel else ()),
+        *(platform.boot(files) if hardware.boots_kernel else ()),
         *hardware.options,
         *("-mon", "chardev=monitor,mode=control"),
-        *("-device", "isa-serial,chardev=console", "-device", "isa-serial,chardev=agent"),
-        *("-device", "isa-serial,chardev=channel,index=3"),
+        *(word for at, disk in enumerate(disks) for word in platform.attach_disk(at, disk)),
     ]
-    for disk in disks:
-        arguments += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe,file.locking=off"]
-    return arguments
 
 
 def full_disk() -> KeytraceError:
@@ -165,17 +174,20 @@ class Qemu:
 @asynccontextmanager
 async def launch(
     hardware: Hardware,
-    kernel: Path,
-    initramfs: Path,
+    kernel: Path | None,
+    initramfs: Path | None,
     disks: Sequence[Path],
     console: Console,
     channel: KeyChannel,
+    firmware: Path | None = None,
 ) -> AsyncIterator[Qemu]:
     """Start QEMU on socket pairs, which have no name that anything else could connect to."""
     qemu = Qemu(hardware, console)
     names = ("console", "agent", "channel", "debugger", *hardware.lines)
     pairs = {name: socket.socketpair() for name in ("monitor", *names)}
-    arguments = _arguments(hardware, kernel, initramfs, disks)
+    kernel_arguments = " ".join([KERNEL_ARGUMENTS, *hardware.kernel_arguments])
+    files = BootFiles(firmware, kernel, initramfs, kernel_arguments)
+    arguments = _arguments(hardware, files, disks)
     async with AsyncExitStack() as stack:
         for name, (ours, theirs) in pairs.items():
             stack.enter_context(ours)
@@ -183,7 +195,7 @@ async def launch(
             arguments += ["-chardev", f"socket,id={name},fd={theirs.fileno()}"]
         process = await asyncio.create_subprocess_exec(
             *dying_with_us("KILL"),
-            QEMU,
+            hardware.platform.qemu,
             *arguments,
             stdin=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,

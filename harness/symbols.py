@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Names the code that a guest runs, from the kernel and modules that we built."""
+"""Names the code that a guest runs, from the kernel, modules and firmware that we built."""
 
 import re
 import subprocess
@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
+
+from elftools.elf.constants import P_FLAGS
+from elftools.elf.elffile import ELFFile
 
 from keytrace.harness.mapped_code import MappedCode
 
@@ -64,6 +67,15 @@ def _in_program(code: MappedCode, address: int) -> str:
     return place if line.endswith(("(??:?)", "(??:0)")) else f"{line} at {place}"
 
 
+def _loaded_code(binary: Path) -> list[range]:
+    with binary.open("rb") as file:
+        return [
+            range(segment["p_vaddr"], segment["p_vaddr"] + segment["p_memsz"])
+            for segment in ELFFile(file).iter_segments("PT_LOAD")
+            if segment["p_flags"] & P_FLAGS.PF_X
+        ]
+
+
 @dataclass(frozen=True)
 class LoadedModule:
     binary: Path
@@ -89,14 +101,19 @@ class LoadedModule:
 
 @dataclass
 class Symbols:
-    vmlinux: Path
+    vmlinux: Path | None
     modules: dict[str, LoadedModule] = field(default_factory=dict)
     mapped: set[MappedCode] = field(default_factory=set)
+    firmware: Path | None = None
 
     def describe(self, addresses: Iterable[int]) -> dict[int, str]:
         """Such as "save_key (holder.c:12)", or the bare address of code that we did not build."""
         names = {address: f"{address:#x}" for address in addresses}
-        binaries = [(self.vmlinux, KERNEL_TEXT, "")] if self.vmlinux.exists() else []
+        binaries = (
+            [(self.vmlinux, KERNEL_TEXT, "")] if self.vmlinux and self.vmlinux.exists() else []
+        )
+        if self.firmware:
+            binaries += [(self.firmware, extent, "") for extent in _loaded_code(self.firmware)]
         binaries += [(module.binary, module.text, ".text") for module in self.modules.values()]
         for binary, extent, section in binaries:
             if inside := [address for address in names if address in extent]:

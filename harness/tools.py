@@ -2,11 +2,12 @@
 """What keytrace needs from the host, and how to get what is missing."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
+from keytrace.targets.platforms import PC
 
 KERNEL_SOURCE_PACKAGE = "linux-source-6.12"
 
@@ -17,6 +18,8 @@ class Tool:
     name: str
     """A command, or the absolute path of a file."""
     purpose: str
+    group: str = "all"
+    """Platforms name the groups that they need. Every one needs "all"."""
 
     def locate(self) -> str | None:
         if self.name.startswith("/"):
@@ -26,20 +29,23 @@ class Tool:
 
 def all_tools() -> list[Tool]:
     lines = Path(__file__).with_name("tools.txt").read_text().splitlines()
-    return [Tool(*line.split(maxsplit=2)) for line in lines if not line.startswith("#")]
+    rows = (line.split(maxsplit=3) for line in lines if not line.startswith("#"))
+    return [Tool(package, name, purpose, group) for package, name, group, purpose in rows]
 
 
 def debian_kernel_source() -> Path:
     return next(Path(tool.name) for tool in all_tools() if tool.package == KERNEL_SOURCE_PACKAGE)
 
 
-def needed_tools(*, own_kernel_source: bool) -> list[Tool]:
+def needed_tools(*, own_kernel_source: bool, groups: Collection[str] = PC.tools) -> list[Tool]:
     spared = KERNEL_SOURCE_PACKAGE if own_kernel_source else None
-    return [tool for tool in all_tools() if tool.package != spared]
+    return [
+        each for each in all_tools() if each.package != spared and each.group in {"all", *groups}
+    ]
 
 
-def require_tools(*, own_kernel_source: bool) -> None:
-    require(needed_tools(own_kernel_source=own_kernel_source))
+def require_tools(*, own_kernel_source: bool, groups: Collection[str] = PC.tools) -> None:
+    require(needed_tools(own_kernel_source=own_kernel_source, groups=groups))
 
 
 def require(tools: Iterable[Tool]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-SecretKind = Literal["aes", "xts", "ec-scalar", "passphrase", "bytes"]
+SecretKind = Literal["aes", "xts", "ec-scalar", "passphrase", "plaintext", "bytes"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Secret:
 
     The kind says what else gives it away: an `aes` key has round keys, an `xts` key is two AES
     keys, an `ec-scalar` is a big-endian number whose padding is no part of it, and a `passphrase`
-    is UTF-8 text. `derived` names any further values that reveal it.
+    is UTF-8 text. `plaintext` is a program's code or data, which shows only as it lies in memory.
+    `derived` names any further values that reveal it.
     """
 
     name: str

@@ -108,8 +108,11 @@ def form_sets(secret: Secret) -> Iterator[FormSet]:
     number = secret.kind == "ec-scalar"
     own = value_set([""], [secret.value], [secret_bits(secret)])
     orders = {each.order: each for each in byte_orders(own, number)}
-    yield from orders.values()
-    yield from _text_forms(secret, own, orders)
+    if secret.kind == "plaintext":
+        yield orders[AS_IS]
+    else:
+        yield from orders.values()
+        yield from _text_forms(secret, own, orders)
 
     by_length = defaultdict[int, dict[str, bytes]](dict)
     for name, value in derived_values(secret).items():

@@ -8,23 +8,33 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.accelerator import choose_accelerator
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.kernel import build_kernel
+from keytrace.harness.initramfs import System, build_system
+from keytrace.harness.kernel import Kernel, build_kernel
 from keytrace.harness.qemu import Accelerator, Hardware, full_disk, qemu_version
 from keytrace.harness.tools import require_tools
-from keytrace.harness.user_kernel import open_kernel
+from keytrace.harness.user_kernel import UserKernel, open_kernel
 from keytrace.scenarios.importing import load_results
 from keytrace.scenarios.keeping import KeptEvidence
 from keytrace.scenarios.redaction import redact_command
 from keytrace.scenarios.results import CellResult, Environment, Results
-from keytrace.scenarios.runner import blank_result, run_cell, system_for
+from keytrace.scenarios.runner import (
+    blank_result,
+    inapplicable_result,
+    is_applicable,
+    run_cell,
+    system_for,
+)
 from keytrace.scenarios.scenario import Cell
+from keytrace.targets.platforms import PC
 
 log = logging.getLogger(__name__)
+
+UNUSED = "none"
 
 
 @dataclass(frozen=True)
@@ -48,13 +58,30 @@ class Settings:
     """The cells of all shards together."""
 
 
+def _kernel_for(settings: Settings) -> Kernel:
+    return open_kernel(settings.kernel) if settings.kernel else build_kernel(settings.kernel_source)
+
+
+def _hardware_for(settings: Settings, kernel: Kernel | None) -> Hardware:
+    if not kernel:
+        return Hardware(timeout=settings.timeout)
+    accelerator = settings.accelerator or choose_accelerator(build_system(kernel, ()))
+    hardware = Hardware(accelerator, timeout=settings.timeout)
+    return kernel.equip(hardware) if isinstance(kernel, UserKernel) else hardware
+
+
 class Batch:
     """Creating one builds all that its cells need. Cells are inconclusive until they have run."""
 
     def __init__(self, cells: Sequence[Cell], settings: Settings) -> None:
         self.cells, self.settings, self.finished = cells, settings, 0
         self.trials = [cell.target.trial(settings.key) for cell in cells]
-        require_tools(own_kernel_source=bool(settings.kernel_source or settings.kernel))
+        self._applicable = list(map(is_applicable, cells, self.trials))
+        platforms = [cell.target.platform for cell in compress(cells, self._applicable)]
+        require_tools(
+            own_kernel_source=bool(settings.kernel_source or settings.kernel),
+            groups={group for platform in platforms for group in platform.tools},
+        )
         settings.out.mkdir(parents=True, exist_ok=True)
         # A guest's cell can be run again, and a lab's cannot.
         if any(cell.hardware for cell in load_results(settings.out).cells):
@@ -63,19 +90,21 @@ class Batch:
                 "Name another --out; `keytrace report` takes several folders."
             )
 
-        users_kernel = open_kernel(settings.kernel) if settings.kernel else None
-        kernel = users_kernel or build_kernel(settings.kernel_source)
-        self.systems = [system_for(cell, kernel) for cell in cells]
-        accelerator = settings.accelerator or choose_accelerator(build_system(kernel, ()))
-        hardware = Hardware(accelerator, timeout=settings.timeout)
-        self.hardware = users_kernel.equip(hardware) if users_kernel else hardware
+        needs_linux = any(platform.runs_linux for platform in platforms)
+        kernel = _kernel_for(settings) if needs_linux else None
+        self.systems = [
+            system_for(cell, kernel) if applicable else System(None, (), {})
+            for cell, applicable in zip(cells, self._applicable, strict=True)
+        ]
+        self.hardware = _hardware_for(settings, kernel)
+        usual = self.hardware.on(PC if needs_linux or not platforms else platforms[0])
         environment = Environment(
             keytrace=version("keytrace"),
-            qemu=qemu_version(),
-            accelerator=accelerator,
-            kernel=kernel.release,
-            cpus=self.hardware.cpus,
-            memory_mib=self.hardware.memory_mib,
+            qemu=qemu_version(usual.platform) if platforms else UNUSED,
+            accelerator=usual.accelerator,
+            kernel=kernel.release if kernel else UNUSED,
+            cpus=usual.cpus,
+            memory_mib=usual.memory_mib,
         )
         self._command = settings.command and redact_command(
             settings.command, [secret for trial in self.trials for secret in trial.secrets]
@@ -84,7 +113,10 @@ class Batch:
             environment=environment,
             shard=settings.shard,
             planned=list(map(blank_result, settings.planned)),
-            cells=[self._repeatable(blank_result(cell), cell) for cell in cells],
+            cells=[
+                self._repeatable((blank_result if applicable else inapplicable_result)(cell), cell)
+                for cell, applicable in zip(cells, self._applicable, strict=True)
+            ],
         )
 
     async def run(self) -> Results:

@@ -87,6 +87,11 @@ def judge(
     if evidence.must_show_key is not None:
         shown = _scan_fragments(evidence.must_show_key, trial, evidence.medium)
         controls["key_found_where_it_belongs"] = shown.verdict == "leak"
+    if evidence.on_chip:
+        on_chip = _scan_fragments(evidence.on_chip, trial, evidence.medium).secrets
+        shown_there = sum(0 < each.shortest_detectable <= each.longest_match for each in on_chip)
+        checkpoint.measures["secrets_found_on_chip"] = shown_there
+        controls["every_secret_on_chip"] = shown_there == len(trial.secrets)
 
     in_registers = []
     if evidence.powered_down and evidence.registers:

@@ -73,6 +73,8 @@ class CellResult(CellName):
     """False if the target does not have this state."""
     hardware: bool = False
     """The image came from a lab's machine, and not from a guest of ours."""
+    machine: str = ""
+    """What it ran on, where that is not the PC that the environment describes."""
     seconds: float = 0
     notes: dict[str, str] = {}
     command: str = ""

@@ -10,10 +10,11 @@ from dataclasses import replace
 from keytrace.harness.atomic import check_exits
 from keytrace.harness.evidence import Evidence
 from keytrace.harness.failure import GuestError
+from keytrace.harness.firmware import build_target
 from keytrace.harness.guest import Guest, boot
-from keytrace.harness.initramfs import System, build_system
+from keytrace.harness.initramfs import System
 from keytrace.harness.kernel import Kernel
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.qemu import Hardware, qemu_version
 from keytrace.harness.states import find_state
 from keytrace.harness.watcher import Sighting, Watcher, build_plugin
 from keytrace.scenarios.judge import holding_key, judge
@@ -21,9 +22,9 @@ from keytrace.scenarios.keeping import KeptEvidence
 from keytrace.scenarios.redaction import redact, redact_console
 from keytrace.scenarios.results import CellResult, Checkpoint, RegisterReading
 from keytrace.scenarios.scenario import Cell
-from keytrace.scenarios.script import ScriptTrial
 from keytrace.scenarios.stores import LoneWord, StoreWatch, convict
 from keytrace.targets.parts import Module
+from keytrace.targets.platforms import PC
 from keytrace.targets.target import Trial
 
 # Hibernation copies millions of random words, so with a thousand traced values one further key
@@ -41,11 +42,19 @@ def blank_result(cell: Cell) -> CellResult:
     )
 
 
-def system_for(cell: Cell, kernel: Kernel) -> System:
+def is_applicable(cell: Cell, trial: Trial) -> bool:
+    has_state = cell.target.states is None or cell.state in cell.target.states
+    return has_state and find_state(cell.state).applies_to(trial)
+
+
+def inapplicable_result(cell: Cell) -> CellResult:
+    return blank_result(cell).model_copy(update={"applicable": False, "problem": None})
+
+
+def system_for(cell: Cell, kernel: Kernel | None) -> System:
     if cell.watch:
-        build_plugin()
-    parts = [*cell.target.parts, *find_state(cell.state).parts]
-    return build_system(kernel, parts, cell.target.drivers)
+        build_plugin(cell.target.platform)
+    return build_target(cell.target, kernel, find_state(cell.state).parts)
 
 
 async def run_cell(
@@ -53,12 +62,14 @@ async def run_cell(
 ) -> CellResult:
     """A guest that fails makes the cell inconclusive. A host that fails raises."""
     started, state = time.monotonic(), find_state(cell.state)
-    if not state.applies_to(trial):
-        return blank_result(cell).model_copy(update={"applicable": False, "problem": None})
+    if not is_applicable(cell, trial):
+        return inapplicable_result(cell)
     memory_mib = max(hardware.memory_mib, cell.target.memory_mib)
-    hardware = state.equip(replace(hardware, memory_mib=memory_mib))
+    hardware = state.equip(replace(hardware, memory_mib=memory_mib).on(cell.target.platform))
     first = _Run(cell, trial, kept)
     result = await first.perform(system, hardware)
+    if hardware.platform is not PC:
+        result.machine = _describe(hardware, system)
 
     # Among so many stores a 32-bit match comes by chance, but not again under other keys.
     if repeated := set(first.lone_words):
@@ -71,6 +82,13 @@ async def run_cell(
         first.confirm_lone_words(repeated, succeeded=not problem)
     result.seconds = round(time.monotonic() - started, 2)
     return result
+
+
+def _describe(hardware: Hardware, system: System) -> str:
+    qemu = f"QEMU {qemu_version(hardware.platform)} ({hardware.accelerator})"
+    linux = [f"Linux {system.linux.release}"] if system.linux else []
+    cpus = f"{hardware.cpus} CPU{'s' * (hardware.cpus > 1)}"
+    return ", ".join([qemu, hardware.platform.name, *linux, cpus, f"{hardware.memory_mib} MiB"])
 
 
 class _Run:
@@ -149,8 +167,7 @@ class _Run:
 
     async def _begin(self, guest: Guest) -> None:
         await self.trial.start(guest)
-        if isinstance(self.trial, ScriptTrial):
-            await self.trial.follow(guest, lambda evidence: self._examine(evidence, guest))
+        await self.trial.follow(guest, lambda evidence: self._examine(evidence, guest))
         await self.trial.work(guest)
 
     async def _examine(self, evidence: Evidence, guest: Guest) -> Checkpoint | None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The pieces that a guest's filesystem is built from. Each is built and cached on its own."""
+"""The pieces that a guest is built from. Each is built and cached on its own."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +50,20 @@ class UserFiles:
     paths: tuple[Path, ...]
 
 
-Part = Module | Program | HostProgram | Script | UserFiles
+@dataclass(frozen=True)
+class Firmware:
+    """Code for the bare machine, as NAME.elf. Its folders are built as if they were one."""
+
+    name: str
+    compiler: str
+    flags: tuple[str, ...]
+    folders: tuple[Path, ...]
+    linker_script: Path
+    """It goes through the C preprocessor, and may name NAME.o for each source."""
+    patches: tuple[Path, ...] = ()
+
+
+Part = Module | Program | HostProgram | Script | UserFiles | Firmware
 
 CPUKEY_UAPI = CPUKEY / "cpukey-uapi.h"
 CHANNEL_HEADERS = (GUEST / "channel.h", CPUKEY_UAPI)

@@ -2,24 +2,38 @@
 """What a manifest declares, and what the harness offers it in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from keytrace.secret import Secret
-from keytrace.targets.parts import Module, Part
+from keytrace.targets.parts import Firmware, Module, Part
+from keytrace.targets.platforms import PC, Platform
 
 Expectation = Literal["leak", "clean", "either"]
+
+# Returns once the job has reported again, and fails if it has died.
+AWAIT_PROGRESS = """
+: > /tmp/progress
+until [ -s /tmp/progress ]; do
+    kill -0 $(cat /tmp/job) || { cat /tmp/errors; exit 1; }
+    usleep 5000
+done
+"""
 
 
 class Machine(Protocol):
     """A running guest, as a target sees it."""
 
-    async def run(self, command: str) -> str:
-        """Run a shell command and return its output. Raises if it fails."""
+    @property
+    def firmware(self) -> Path:
+        """The ELF file of the target's `Firmware` part."""
+
+    async def run(self, command: str, shown_as: str = "") -> str:
+        """Have the agent run a command, and return its output. Raises if it fails."""
 
     async def run_at_console(self, command: str, answers: Mapping[bytes, bytes]) -> tuple[int, str]:
         """Run a command on the console, and type each answer after its prompt."""
@@ -32,6 +46,15 @@ class Machine(Protocol):
 
     def offering(self, *keys: bytes) -> AbstractContextManager[None]:
         """Answer requests on the test channel with these keys in turn, repeating the last."""
+
+    def trace_new_secrets(self) -> None:
+        """Declare that the trial has more secrets, before the guest can have them."""
+
+    async def read_memory(self, address: int, size: int) -> bytes:
+        """Physical memory, read from outside."""
+
+    async def sample_chip(self) -> None:
+        """Note what is in on-chip memory now. Each secret must show there at some time."""
 
     def disk_device(self, index: int) -> str:
         """The guest's name for one of the trial's disks."""
@@ -81,6 +104,22 @@ class Trial(ABC):
     def output_is_correct(self, machine: Machine) -> bool:
         """Whether all the work so far equals the host's own computation."""
 
+    async def follow(self, guest: Any, examine: Any) -> None:  # noqa: B027
+        """After `start`, take any steps that have checkpoints of their own.
+
+        The arguments are the harness's own guest, and a coroutine function that judges evidence.
+        """
+
+    @asynccontextmanager
+    async def working(self, machine: Machine) -> AsyncIterator[None]:
+        """Keep at work in the background, with proof of progress before and after."""
+        job = f"{self.endless_work()} >> /tmp/progress 2> /tmp/errors & echo $! > /tmp/job"
+        await machine.run(job)
+        await machine.run(AWAIT_PROGRESS)
+        yield
+        await machine.run(AWAIT_PROGRESS)
+        await machine.run("kill $(cat /tmp/job)")
+
     async def enter_again(self, machine: Machine) -> None:  # noqa: B027
         """Restore whatever keys a sleep or CPU hotplug has taken."""
 
@@ -99,7 +138,7 @@ class Trial(ABC):
 
 @dataclass(frozen=True)
 class Fault:
-    """A deliberate flaw, as a patch to the target's module. It tests the tester."""
+    """A deliberate flaw, as a patch to the target's module or firmware. It tests the tester."""
 
     patch: Path
     leaks: Sequence[str]
@@ -125,6 +164,9 @@ class Target:
     """Modules that a user's kernel must load for it. Ours has them built in."""
     memory_mib: int = 0
     """The least that its guest needs."""
+    platform: Platform = PC
+    states: Collection[str] | None = None
+    """The only ones that it has, if it lacks any."""
 
     def expects(self, state: str, checkpoint: str, medium: str) -> Expectation:
         places = (f"{state}/{medium}", f"{state}/{checkpoint}")
@@ -139,7 +181,9 @@ class Target:
                 name=f"{self.name}+{fault.patch.stem}",
                 summary=fault.patch.read_text().partition("Subject: ")[2].partition("\n")[0],
                 parts=[
-                    replace(part, patches=(fault.patch,)) if isinstance(part, Module) else part
+                    replace(part, patches=(fault.patch,))
+                    if isinstance(part, Module | Firmware)
+                    else part
                     for part in self.parts
                 ],
                 trial=fault.trial or self.trial,

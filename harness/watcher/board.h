@@ -3,16 +3,16 @@
 #include <stdint.h>
 
 #define MAX_CPUS 16
+#define MAX_SPANS 4
 #define MAX_SIGHTINGS 65536
 #define FILTER_BITS 22
-#define FINE_FILTER_BITS 26
 #define FILTER_MULTIPLIER 0x9e3779b1u
 #define CERTAIN_BITS 64
 
 /* What one instruction stored of one pattern, or of one lone word. */
 struct sighting {
 	uint64_t instruction;
-	uint64_t address;
+	uint64_t address; /* as a position in the RAM file */
 	uint64_t times;
 	uint64_t longest_stay; /* in stores, among the copies that are gone */
 	uint32_t pattern;
@@ -33,11 +33,15 @@ struct pattern {
 
 /* All positions count from the start of the file. A table is never changed, only superseded. */
 struct table {
-	/* One bit for the hash of each gram: few enough to stay in cache, then many more. */
-	uint64_t filter, fine_filter;
+	uint64_t filter; /* one bit for the hash of each gram */
 	uint64_t grams, gram_count;
 	uint64_t words, word_count;
 	uint64_t patterns, bytes, bits;
+};
+
+/* Addresses, as QEMU reports them, of the next piece of the RAM file. */
+struct span {
+	uint64_t start, size;
 };
 
 struct board {
@@ -46,6 +50,7 @@ struct board {
 	uint64_t sighting_count;
 	uint64_t overflowed;
 	uint64_t padding[4];
+	struct span spans[MAX_SPANS];
 	struct {
 		uint64_t stores;
 		uint64_t padding[7];

@@ -13,7 +13,7 @@ from keytrace.errors import KeytraceError
 from keytrace.harness.scratch import ScratchFile
 
 SIZE = 2**30  # sparse
-FILTER_BITS, FINE_FILTER_BITS, FILTER_MULTIPLIER = 22, 26, 0x9E3779B1
+FILTER_BITS, FILTER_MULTIPLIER = 22, 0x9E3779B1
 CERTAIN_BITS = 64
 
 SIGHTING = np.dtype(
@@ -23,7 +23,8 @@ SIGHTING = np.dtype(
 )
 HEADER = np.dtype(
     [(name, "<u8") for name in ("table", "window_is_open", "sighting_count", "overflowed")]
-    + [("padding", "<u8", 4), ("cpus", "<u8", (16, 8)), ("sightings", SIGHTING, 65536)]
+    + [("padding", "<u8", 4), ("spans", "<u8", (4, 2))]
+    + [("cpus", "<u8", (16, 8)), ("sightings", SIGHTING, 65536)]
 )
 
 
@@ -68,7 +69,7 @@ class Board:
         hashes = all_grams[:, 0] * np.uint32(FILTER_MULTIPLIER)
 
         table = [
-            *(self._append(_bitmap(hashes, bits)) for bits in (FILTER_BITS, FINE_FILTER_BITS)),
+            self._append(_bitmap(hashes)),
             *(self._append(all_grams), len(all_grams), self._append(all_words), len(all_words)),
             self._append(np.column_stack([np.cumsum(lengths) - lengths, lengths]).astype("<u4")),
             self._append(np.concatenate([group.values.ravel() for group in groups])),
@@ -85,8 +86,8 @@ class Board:
         return start
 
 
-def _bitmap(hashes: NDArray[Any], bits: int) -> NDArray[np.uint8]:
-    bitmap, places = np.zeros(2**bits // 8, np.uint8), hashes >> 32 - bits
+def _bitmap(hashes: NDArray[Any]) -> NDArray[np.uint8]:
+    bitmap, places = np.zeros(2**FILTER_BITS // 8, np.uint8), hashes >> 32 - FILTER_BITS
     np.bitwise_or.at(bitmap, places // 8, (1 << places % 8).astype(np.uint8))
     return bitmap
 

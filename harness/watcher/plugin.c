@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,7 +19,6 @@
 #include "qemu-plugin-api.h"
 
 #define PAGE 4096
-#define MAX_RAM (1ull << 31)
 #define MAX_COPIES 16384
 #define AT(type, position) ((const type *)((const char *)board + (position)))
 
@@ -55,7 +55,7 @@ static int64_t ram_size;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct copy copies[MAX_COPIES];
 static unsigned int copy_count;
-static uint16_t copies_on_page[MAX_RAM / PAGE];
+static uint16_t *copies_on_page;
 static struct sighting *slots[2 * MAX_SIGHTINGS];
 
 static bool in_ram(int64_t address)
@@ -85,17 +85,11 @@ static uint32_t word_at(struct view view, int64_t address)
 	return word;
 }
 
-static bool is_set(uint64_t bitmap, uint32_t bit)
-{
-	return AT(uint8_t, bitmap)[bit / 8] >> bit % 8 & 1;
-}
-
 static bool may_match(const struct table *table, uint32_t word)
 {
-	uint32_t hash = word * FILTER_MULTIPLIER;
+	uint32_t bit = word * FILTER_MULTIPLIER >> (32 - FILTER_BITS);
 
-	return word && is_set(table->filter, hash >> (32 - FILTER_BITS)) &&
-	       is_set(table->fine_filter, hash >> (32 - FINE_FILTER_BITS));
+	return word && AT(uint8_t, table->filter)[bit / 8] >> bit % 8 & 1;
 }
 
 static const struct gram *first_gram(const struct gram *grams, uint64_t count, uint32_t value)
@@ -279,14 +273,22 @@ static void check(const struct store *store)
 			check_lone_word(store, address, word);
 }
 
-/* Negative for a device. */
+/* The position in the RAM file. Negative for a device, or for memory on the chip. */
 static int64_t locate(access_info info, uint64_t address)
 {
 	struct location *location = qemu_plugin_get_hwaddr(info, address);
 
 	if (!location || qemu_plugin_hwaddr_is_io(location))
 		return -1;
-	return qemu_plugin_hwaddr_phys_addr(location);
+
+	uint64_t reported = qemu_plugin_hwaddr_phys_addr(location), position = 0;
+
+	for (const struct span *span = board->spans; span < board->spans + MAX_SPANS; span++) {
+		if (reported - span->start < span->size)
+			return position + reported - span->start;
+		position += span->size;
+	}
+	return -1;
 }
 
 static void after_access(unsigned int cpu, access_info info, uint64_t address, void *instruction)
@@ -296,7 +298,6 @@ static void after_access(unsigned int cpu, access_info info, uint64_t address, v
 	/* QEMU 7.2 also reports loads to a plugin that asked for stores. */
 	if (!table || !qemu_plugin_mem_is_store(info))
 		return;
-	board->cpus[cpu].stores++;
 
 	int64_t start = locate(info, address), size = 1 << qemu_plugin_mem_size_shift(info);
 	int64_t room = PAGE - address % PAGE;
@@ -304,6 +305,7 @@ static void after_access(unsigned int cpu, access_info info, uint64_t address, v
 
 	if (!in_ram(start))
 		return;
+	board->cpus[cpu].stores++;
 	if (size > room) {
 		int64_t rest = locate(info, address + room);
 
@@ -361,8 +363,9 @@ EXPORTED int qemu_plugin_install(uint64_t plugin, const void *info, int count, c
 
 	(void)info;
 	if (count != 2 || (board = map(arguments[0], &board_size)) == MAP_FAILED ||
-	    (ram = map(arguments[1], &ram_size)) == MAP_FAILED || ram_size > (int64_t)MAX_RAM) {
-		fprintf(stderr, "the store watcher needs its board, and at most 2 GiB of RAM\n");
+	    (ram = map(arguments[1], &ram_size)) == MAP_FAILED ||
+	    !(copies_on_page = calloc(ram_size / PAGE, sizeof(*copies_on_page)))) {
+		fprintf(stderr, "the store watcher could not map its board and the guest's RAM\n");
 		return -1;
 	}
 #if PLUGIN_VERSION == 1

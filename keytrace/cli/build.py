@@ -32,21 +32,32 @@ def build(
 ) -> None:
     """Build the kernel and the targets ahead of a run, and print where they are cached."""
     from keytrace.harness.boot_disk import DISK_NAME, build_hardware_image
-    from keytrace.harness.initramfs import build_system
+    from keytrace.harness.firmware import build_target
     from keytrace.harness.kernel import build_kernel
     from keytrace.harness.tools import require_tools
     from keytrace.targets import all_targets, find_target
+    from keytrace.targets.platforms import PC
 
     chosen = [find_target(name) for name in targets or all_targets()]
-    require_tools(own_kernel_source=kernel_source is not None)
     if hardware:
-        kernel = build_hardware_image(chosen, hardware, kernel_source, kernel_config)
-        print(f"Linux {kernel.release}: {kernel.folder}\nboot disk: {hardware / DISK_NAME}")
+        if targets and (unfit := [each.name for each in chosen if each.platform is not PC]):
+            raise KeytraceError(
+                f"{', '.join(unfit)} runs only in QEMU. Leave it out of --hardware."
+            )
+        chosen = [target for target in chosen if target.platform is PC]
+    groups = {group for target in chosen for group in target.platform.tools}
+    require_tools(own_kernel_source=kernel_source is not None, groups=groups)
+    if hardware:
+        lab = build_hardware_image(chosen, hardware, kernel_source, kernel_config)
+        print(f"Linux {lab.release}: {lab.folder}\nboot disk: {hardware / DISK_NAME}")
         return
     if kernel_config:
         raise KeytraceError("--kernel-config is for a real machine. Add --hardware DIR.")
-    kernel = build_kernel(kernel_source)
-    print(f"Linux {kernel.release}: {kernel.folder}")
+    kernel = None
+    if any(target.platform.runs_linux for target in chosen):
+        kernel = build_kernel(kernel_source)
+        print(f"Linux {kernel.release}: {kernel.folder}")
     for target in chosen:
-        build_system(kernel, target.parts)
+        if firmware := build_target(target, kernel).firmware:
+            print(f"firmware of {target.name}: {firmware}")
         print(f"{target.name}: {target.summary}")

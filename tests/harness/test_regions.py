@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: MIT
+"""The watcher on a PC whose RAM lies on both sides of the PCI hole."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from keytrace.harness.guest import boot
+from keytrace.harness.initramfs import build_system
+from keytrace.harness.qemu import Hardware
+from keytrace.harness.watcher import Watcher
+from keytrace.scenarios.stores import StoreWatch
+from keytrace.secret import Secret
+
+pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]
+
+
+# Linux hands out its highest memory first.
+@pytest.mark.parametrize(("arguments", "is_high"), [((), True), (("mem=1G",), False)])
+async def test_store_is_seen_at_its_physical_address(kernel, arguments, is_high):
+    hardware = Hardware(cpus=1, memory_mib=4096, kernel_arguments=arguments, timeout=600)
+    with ExitStack() as stack:
+        watcher = Watcher(hardware, stack)
+        async with boot(build_system(kernel, ()), hardware, watcher=watcher) as guest:
+            watch = StoreWatch(guest, watcher)
+            watch.trace([Secret("planted", guest.canary)])
+            await guest.plant_canary()
+            remaining = [seen for seen in watcher.sightings() if seen.copies_in_ram]
+            found = [
+                seen.address
+                for seen in remaining
+                if await guest.read_memory(seen.address, 16) == guest.canary
+            ]
+    assert found
+    assert {address >= 2**32 for address in found} == {is_high}
