@@ -25,7 +25,9 @@ def test_default_matrix_gives_the_papers_verdicts(kernel, run_keytrace, tmp_path
     done = run_keytrace("run")
     assert done.returncode == 0, done.stdout + done.stderr
     cells = cells_in(tmp_path)
-    assert len(cells) == 7 * 4
+    assert len(cells) == 8 * 4
+    for state in ("swap", "s3", "s4"):
+        assert cells.pop(("bear", state))["verdict"] == "not-applicable"
     for (target, state), cell in cells.items():
         leaks = target in ("generic-aes", "aesni", "openssl-ecc")
         assert cell["verdict"] == ("leak" if leaks else "clean"), (target, state)
@@ -113,6 +115,19 @@ def test_missing_tools_are_named_with_their_packages(run_keytrace, tmp_path, com
     done = run_keytrace(command, PATH=str(tmp_path))
     assert done.returncode == 2
     assert "apt-get install qemu-system-x86 aeskeyfind\n" in done.stderr
+
+
+def test_only_those_who_run_bear_need_arm_tools(kernel, run_keytrace, tmp_path):
+    for program in Path("/usr/bin").iterdir():
+        if "arm" not in program.name:
+            (tmp_path / program.name).symlink_to(program)
+    doctor = run_keytrace("doctor", PATH=str(tmp_path))
+    assert doctor.returncode == 0 and doctor.stdout.count("needed only for bear") == 2
+    done = run_keytrace("build", "bear", PATH=str(tmp_path))
+    assert done.returncode == 2
+    assert "apt-get install qemu-system-arm gcc-arm-none-eabi\n" in done.stderr
+    other = run_keytrace(*TWO_CELLS, "--timeout", "0.1", PATH=str(tmp_path))
+    assert other.returncode == 3, other.stderr
 
 
 def test_doctor_is_content_here(kernel, run_keytrace):
