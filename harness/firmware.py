@@ -3,26 +3,30 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from keytrace.harness.cache import cached
+from keytrace.harness.debian_kernel import debian_kernel
 from keytrace.harness.initramfs import System, build_system
 from keytrace.harness.kernel import Kernel
 from keytrace.harness.processes import run_build_step, version_of
+from keytrace.harness.user_kernel import UserKernel
 from keytrace.targets.parts import Firmware, Part
 from keytrace.targets.target import Target
 
 log = logging.getLogger(__name__)
 
-SOURCES = ("*.c", "*.h", "*.S")
+SOURCES = ("*.c", "*.h", "*.S", "*/*.h")
 FLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlib", "-static")
 
 
 def build_target(target: Target, kernel: Kernel | None, more: Sequence[Part] = ()) -> System:
-    """`kernel` is needed only if the target's platform runs Linux."""
+    """`kernel` is ours or the user's. It is needed only if the platform `uses_our_kernel`."""
     system = System(None, (), {})
+    if target.platform.debian_kernel and not isinstance(kernel, UserKernel):
+        kernel = debian_kernel(target.platform.debian_kernel)
     if target.platform.runs_linux:
         assert kernel
         system = build_system(kernel, [*target.parts, *more], target.drivers)
@@ -32,28 +36,36 @@ def build_target(target: Target, kernel: Kernel | None, more: Sequence[Part] = (
 
 def build_firmware(firmware: Firmware) -> Path:
     """Returns the ELF file, with its debug information."""
-    found = (path for at in firmware.folders for glob in SOURCES for path in at.glob(glob))
-    sources = sorted({*found, firmware.linker_script}, key=lambda path: path.name)
+    sources = dict(sorted(_by_name([*firmware.sources, firmware.linker_script])))
     compiler, script = (firmware.compiler, *FLAGS, *firmware.flags), firmware.linker_script.name
     file_name = f"{firmware.name}.elf"
 
     def build(output: Path, scratch: Path) -> None:
         log.info("building the %s firmware", firmware.name)
         purpose = f"build the {firmware.name} firmware"
-        for source in sources:
-            shutil.copy(source, scratch)
+        for name, source in sources.items():
+            (scratch / name).parent.mkdir(exist_ok=True)
+            shutil.copy(source, scratch / name)
         for patch in firmware.patches:
             run_build_step(purpose, "patch", "-p1", "--batch", "-i", patch, cwd=scratch)
         preprocess = ("-E", "-P", "-x", "assembler-with-cpp", script, "-o", "script.lds")
         run_build_step(purpose, *compiler, *preprocess, cwd=scratch)
         # The objects keep their sources' names, so that the script can place each one.
-        units = [Path(each.name) for each in sources if each.suffix != ".h" and each.name != script]
+        units = [name for name in sources if name.suffix != ".h" and name.name != script]
         run_build_step(purpose, *compiler, "-c", *units, cwd=scratch)
         objects = (f"{unit.stem}.o" for unit in units)
         link = ("-T", "script.lds", *objects, "-o", str(output / file_name))
         run_build_step(purpose, *compiler, *link, cwd=scratch)
 
     recipe = " ".join([version_of(firmware.compiler), *compiler, script])
-    names = (source.name for source in sources)
-    inputs: list[str | Path] = [recipe, *names, *sources, *firmware.patches]
+    inputs: list[str | Path] = [recipe, *map(str, sources), *sources.values(), *firmware.patches]
     return cached(f"firmware-{firmware.name}", inputs, build) / file_name
+
+
+def _by_name(places: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    for place in places:
+        if place.is_file():
+            yield Path(place.name), place
+        yield from (
+            (path.relative_to(place), path) for glob in SOURCES for path in place.glob(glob)
+        )

@@ -44,6 +44,8 @@ class Guest:
         self.before_key_entry: Callable[[], None] = lambda: None
         self.console, self._channel = Console(), KeyChannel()
         self.canary = os.urandom(16)
+        self._after_key: Callable[[], Awaitable[None]] | None = None
+        self._last_prompt = 0
         self._chip_samples: list[Fragment] = []
         self._swap = stack.enter_context(ScratchFile(hardware.memory_mib * 2**20))
         self._disks = [stack.enter_context(ScratchFile(size)) for size in disk_sizes]
@@ -55,6 +57,8 @@ class Guest:
                     shutil.copyfileobj(part, initramfs)
             if system.user_files:
                 append_archive(system.user_files, initramfs)
+        self._kernel = _by_descriptor(system.linux.image, stack) if system.linux else None
+        self._firmware = _by_descriptor(system.firmware, stack) if system.firmware else None
         self._process = AsyncExitStack()
         stack.push_async_exit(self._process)
 
@@ -94,16 +98,41 @@ class Guest:
     async def power_on(self) -> None:
         """Start a new QEMU, with empty RAM and the same disks."""
         await self._process.aclose()
-        disks, image, initramfs = [disk.path for disk in self._disks], None, None
+        disks, initramfs = [disk.path for disk in self._disks], None
         if self.system.linux:
             disks.insert(0, self._swap.path)
-            image, initramfs = self.system.linux.image, self._initramfs.path
+            initramfs = self._initramfs.path
         hardware = self.watcher.attach(self.hardware) if self.watcher else self.hardware
         self.qemu = await self._process.enter_async_context(
             launch(
-                hardware, image, initramfs, disks, self.console, self._channel, self.system.firmware
+                hardware,
+                self._kernel,
+                initramfs,
+                disks,
+                self.console,
+                self._channel,
+                self._firmware,
             )
         )
+
+    @property
+    def awaits_key(self) -> bool:
+        return self._after_key is not None
+
+    async def once_keyed(self, go_on: Callable[[], Awaitable[None]]) -> None:
+        """Go on now or, where a hypervisor stops to ask for its key, in `give_key`."""
+        if hypervisor := self.hardware.platform.hypervisor:
+            prompt = self.console.expect(hypervisor.key_prompt, self._last_prompt)
+            await self.qemu.watch("starting the hypervisor", prompt)
+            self._after_key, self._last_prompt = go_on, len(self.console.output)
+        else:
+            await go_on()
+
+    async def give_key(self, *keys: bytes) -> None:
+        if go_on := self._after_key:
+            self._after_key = None
+            with self.offering(*keys):
+                await go_on()
 
     async def await_boot(self) -> None:
         await self.qemu.watch("booting", self.qemu.agent.greeting())
@@ -133,9 +162,10 @@ class Guest:
         status, _ = await self.qemu.watch(f"running {_label(command)}", self.qemu.agent.reply())
         return status, printable(bytes(self.console.output[since:]))
 
-    async def load_module(self, name: str) -> None:
+    async def load_module(self, name: str, arguments: str = "") -> None:
         if name not in self.symbols.modules:
-            text = await self.run(f"insmod /lib/{name}.ko && cat /sys/module/{name}/sections/.text")
+            load = f"insmod /lib/{name}.ko {arguments}".strip()
+            text = await self.run(f"{load} && cat /sys/module/{name}/sections/.text")
             self.symbols.modules[name] = LoadedModule(self.system.modules[name], int(text, 16))
 
     async def plant_canary(self) -> None:
@@ -201,6 +231,11 @@ class Guest:
         return await read_registers(self.qemu) if is_pc else None
 
 
+def _by_descriptor(file: Path, stack: AsyncExitStack) -> Path:
+    """A name for it with no space or comma, at which QEMU would split a Multiboot argument."""
+    return Path(f"/proc/{os.getpid()}/fd/{stack.enter_context(file.open('rb')).fileno()}")
+
+
 def _label(command: str) -> str:
     return f"`{command[:60]}...`" if len(command) > 60 else f"`{command}`"
 
@@ -212,9 +247,9 @@ async def boot(
     disk_sizes: Sequence[int] = (),
     watcher: Watcher | None = None,
 ) -> AsyncIterator[Guest]:
-    """A fresh guest whose agent is ready. Nothing of it remains afterwards."""
+    """A fresh guest, which is ready or `awaits_key`. Nothing of it remains afterwards."""
     async with AsyncExitStack() as stack:
         guest = Guest(system, hardware, disk_sizes, watcher, stack)
         await guest.power_on()
-        await guest.await_boot()
+        await guest.once_keyed(guest.await_boot)
         yield guest

@@ -8,6 +8,7 @@ from keytrace.harness.evidence import Fragment, Registers
 from keytrace.harness.failure import GuestError
 from keytrace.harness.qemu import Qemu
 from keytrace.harness.scratch import ScratchFile
+from keytrace.targets.target import Trial
 
 # "R8 =0000000000000000", or a vector register as several words with the highest first.
 REGISTER = re.compile(r"\b(R[A-Z0-9]+|DR[0-3]|[XYZ]MM\d+) ?=((?:[0-9a-f]{8,}\b ?)+)")
@@ -24,6 +25,16 @@ def fragments_of(registers: Registers, where: str) -> list[Fragment]:
         Fragment(f"{name} {where}", value.to_bytes(64 if "MM" in name else 8, "little"))
         for name, value in registers.items()
     ]
+
+
+def key_msrs(trial: Trial) -> list[int]:
+    """Those of a target's key registers that are not DR0-3, which are all that a test can read."""
+    if trial.atomic_section and not trial.key_registers():
+        raise GuestError("the target keeps a key in registers, but does not say in which")
+    others = [name for name in trial.key_registers() if not re.fullmatch("DR[0-3]", name)]
+    if unknown := [name for name in others if not name.startswith("MSR")]:
+        raise GuestError(f"this test can store debug registers and MSRs, but not {unknown[0]}")
+    return [int(name.removeprefix("MSR"), 16) for name in others]
 
 
 async def _shown_by_monitor(qemu: Qemu) -> list[Registers]:

@@ -45,7 +45,7 @@ class Console:
 
     def panic(self) -> str | None:
         """The kernel's one-line reason. The lines around it may hold registers, and so a key."""
-        found = re.search(rb"Kernel panic - [^\r\n]*", self.output)
+        found = re.search(rb"\w+ panic - [^\r\n]*", self.output)
         return printable(found[0]) if found else None
 
 

@@ -19,11 +19,14 @@ RESTORE_ACPI_PORTS = (
 
 @asynccontextmanager
 async def suspended(guest: Guest) -> AsyncIterator[None]:
+    async def wake() -> None:
+        await _finish(guest, "waking")
+        await guest.run(RESTORE_ACPI_PORTS)
+
     await _enter(guest, "mem", event="SUSPEND", status="suspended")
     yield
     await guest.qemu.command("system_wakeup")
-    await _finish(guest, "waking")
-    await guest.run(RESTORE_ACPI_PORTS)
+    await guest.once_keyed(wake)
 
 
 @asynccontextmanager
@@ -33,17 +36,21 @@ async def hibernated(guest: Guest) -> AsyncIterator[None]:
     needs_telling = guest.unlock_swap or guest.system.start_up
     numbers = f"$(stat -L -c '0x%t 0x%T' {shlex.quote(guest.swap_device)})"
     name_device = f"printf %d:%d {numbers} > /sys/power/resume"
+
+    async def resume() -> None:
+        if needs_telling:
+            await guest.await_boot()
+            if guest.unlock_swap:
+                await guest.unlock_swap()
+            guest.qemu.agent.send(f"{name_device}; echo Linux found no image to restore; false")
+        await _finish(guest, "resuming")
+
     if needs_telling:
         await guest.run(name_device)
     await _enter(guest, "disk", event="STOP", status="shutdown")
     yield
     await guest.power_on()
-    if needs_telling:
-        await guest.await_boot()
-        if guest.unlock_swap:
-            await guest.unlock_swap()
-        guest.qemu.agent.send(f"{name_device}; echo Linux found no image to restore; false")
-    await _finish(guest, "resuming")
+    await guest.once_keyed(resume)
 
 
 async def _enter(guest: Guest, mode: str, event: str, status: str) -> None:

@@ -90,7 +90,10 @@ class Batch:
                 "Name another --out; `keytrace report` takes several folders."
             )
 
-        needs_linux = any(platform.runs_linux for platform in platforms)
+        needs_linux = any(
+            platform.runs_linux if settings.kernel else platform.uses_our_kernel
+            for platform in platforms
+        )
         kernel = _kernel_for(settings) if needs_linux else None
         self.systems = [
             system_for(cell, kernel) if applicable else System(None, (), {})

@@ -104,6 +104,8 @@ class _Run:
 
     async def perform(self, system: System, hardware: Hardware) -> CellResult:
         result, console = self.result, b""
+        arguments = (*hardware.kernel_arguments, *self.trial.boot_arguments)
+        hardware = replace(hardware, kernel_arguments=arguments)
         try:
             with ExitStack() as stack:
                 watcher = Watcher(hardware, stack) if self.cell.watch else None
@@ -139,6 +141,8 @@ class _Run:
             self._watch = StoreWatch(guest, guest.watcher)
             guest.before_key_entry = lambda: self._watch.trace(self.trial.secrets)
             guest.before_key_entry()
+        if guest.awaits_key:
+            await self.trial.enter_again(guest)
         await guest.plant_canary()
         if prepare := find_state(self.cell.state).prepare:
             await prepare(guest)

@@ -13,8 +13,9 @@ from keytrace.targets.target import AtomicSection, Fault, Machine
 
 RECORD = r"cpukey-record 1 pbkdf2-sha256 ([1-9]\d{0,8}) (\d{3}) ([0-9a-f]{32}) [0-9a-f]{32}"
 NMI_UNGUARDED = Fault(CPUKEY / "nmi-unguarded.patch", ["nmi/saved-registers"])
-# A device that can write to the kernel can make it store any register.
+# Root, or a device that can write to the kernel, can make it store any register.
 DMA_WRITE_LEAKS = ("dma-write/running", "dma-write/stores")
+ROOT_LEAKS = ("root/running", "root/stores")
 
 
 def atomic_section(*routines: str, callers: tuple[str, ...]) -> AtomicSection:
@@ -28,10 +29,15 @@ async def enter_key(machine: Machine, key: bytes, slot: int = 0) -> None:
         await machine.run(f"cpukey -s {slot} -b {8 * len(key)} channel")
 
 
+def check_value(key: bytes) -> bytes:
+    """Tells this key from any other, and is no secret."""
+    encryptor = Cipher(algorithms.AES(key.ljust(32, b"\0")), modes.ECB()).encryptor()
+    return encryptor.update(b"cpukey check v1" + bytes([len(key)]))
+
+
 def key_record(key: bytes, salt: bytes, iterations: int) -> str:
     """What `cpukey enrol` would have written for the passphrase that gives this key."""
-    encryptor = Cipher(algorithms.AES(key.ljust(32, b"\0")), modes.ECB()).encryptor()
-    check = encryptor.update(b"cpukey check v1" + bytes([len(key)]))
+    check = check_value(key)
     return f"cpukey-record 1 pbkdf2-sha256 {iterations} {8 * len(key)} {salt.hex()} {check.hex()}"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent
 CPUKEY = ROOT / "cpukey"
+FREESTANDING = CPUKEY / "freestanding"
 GUEST = ROOT / "guest"
 
 
@@ -52,12 +53,13 @@ class UserFiles:
 
 @dataclass(frozen=True)
 class Firmware:
-    """Code for the bare machine, as NAME.elf. Its folders are built as if they were one."""
+    """Code for the bare machine, as NAME.elf."""
 
     name: str
     compiler: str
     flags: tuple[str, ...]
-    folders: tuple[Path, ...]
+    sources: tuple[Path, ...]
+    """Folders and single files, built as if they were one folder."""
     linker_script: Path
     """It goes through the C preprocessor, and may name NAME.o for each source."""
     patches: tuple[Path, ...] = ()

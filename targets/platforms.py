@@ -34,8 +34,26 @@ def boot_linux(files: BootFiles) -> Sequence[str]:
     return (*linux, "-append", files.kernel_arguments)
 
 
+def drive(file: Path, connection: str) -> Sequence[str]:
+    return "-drive", f"file={file},format=raw,{connection},cache=unsafe,file.locking=off"
+
+
 def virtio_disk(position: int, file: Path) -> Sequence[str]:
-    return "-drive", f"file={file},format=raw,if=virtio,cache=unsafe,file.locking=off"
+    return drive(file, "if=virtio")
+
+
+@dataclass(frozen=True)
+class Hypervisor:
+    """Firmware that stays below Linux. At boot and on waking, Linux waits until it has its key."""
+
+    memory: Sequence[range]
+    """What it keeps from Linux and from devices. Each part begins with code."""
+    key_prompt: bytes
+    """What it prints on the console when it starts to wait."""
+    exit_handler: str
+    """The function that it calls, from one place, after each exit from Linux."""
+    spare_page: int
+    """The address of a page of its memory that it never uses."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +77,13 @@ class Platform:
     cpus: int | None = None
     """Set if the machine has no choice, as is `memory_mib`."""
     memory_mib: int | None = None
+    debian_kernel: str | None = None
+    """Its Linux is Debian's own, of this flavour, unless the user gives another."""
+    hypervisor: Hypervisor | None = None
+
+    @property
+    def uses_our_kernel(self) -> bool:
+        return self.runs_linux and not self.debian_kernel
 
 
 def _q35_regions(size: int) -> Sequence[Region]:

@@ -47,6 +47,9 @@ class Machine(Protocol):
     def offering(self, *keys: bytes) -> AbstractContextManager[None]:
         """Answer requests on the test channel with these keys in turn, repeating the last."""
 
+    async def give_key(self, *keys: bytes) -> None:
+        """If a hypervisor is waiting for its key, offer it these, and wait until Linux runs."""
+
     def trace_new_secrets(self) -> None:
         """Declare that the trial has more secrets, before the guest can have them."""
 
@@ -80,6 +83,8 @@ class Trial(ABC):
     secrets: Sequence[Secret]
     """All so far. If one is in the key registers just now, it comes first."""
     disk_sizes: Sequence[int] = ()
+    boot_arguments: Sequence[str] = ()
+    """For the command line of the kernel, or of the firmware below it."""
     atomic_section: AtomicSection | None = None
     has_checkpoints = False
     """It is judged as it goes, before any state begins."""
@@ -121,7 +126,7 @@ class Trial(ABC):
         await machine.run("kill $(cat /tmp/job)")
 
     async def enter_again(self, machine: Machine) -> None:  # noqa: B027
-        """Restore whatever keys a sleep or CPU hotplug has taken."""
+        """Restore whatever keys a sleep or CPU hotplug has taken, or a hypervisor asks for."""
 
     def markers(self) -> Mapping[str, bytes]:
         """Harmless values that must be in RAM just now, such as a dummy key."""

@@ -8,12 +8,12 @@ guest is paused or asleep. One that the IOMMU refuses ends like any other, and r
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from keytrace.harness.dma.bus import Bus
 from keytrace.harness.dma.machine import DEVICE, MAILBOX
 from keytrace.harness.failure import GuestError
 from keytrace.harness.guest import Guest
-from keytrace.harness.qemu import Qemu
 
 PAGE = 4096
 SOURCE, DESTINATION, COUNT, COMMAND = 0x80, 0x88, 0x90, 0x98
@@ -23,7 +23,7 @@ BUFFER = 0x40000
 LONGEST_COPY = 2048
 
 PCI_COMMAND, MEMORY_SPACE, BUS_MASTER = 0x04, 2, 4
-REGISTERS_BAR, SHARED_MEMORY_BAR = 0, 2
+FIRST_BAR, REGISTERS_BAR, SHARED_MEMORY_BAR = 0x10, 0, 2
 POLL_SECONDS = 0.02
 
 
@@ -35,10 +35,30 @@ class Mailbox:
     physical_address: int
 
 
+@dataclass(frozen=True)
+class Window:
+    """Where one of a PCI function's base address registers puts it."""
+
+    slot: int
+    function: int
+    bar: int
+    address: int
+
+
 class Device:
-    def __init__(self, qemu: Qemu, registers: int, mailbox: Mailbox) -> None:
-        self._qemu, self._registers, self._mailbox = qemu, registers, mailbox
-        self.bus = Bus(qemu)
+    def __init__(self, guest: Guest, registers: Window, memory: Window, mailbox: Mailbox) -> None:
+        self._guest, self._registers, self._mailbox = guest, registers.address, mailbox
+        self._commands = {memory: MEMORY_SPACE, registers: MEMORY_SPACE | BUS_MASTER}
+        self.bus = Bus(guest.qemu)
+
+    async def enable(self) -> None:
+        """No driver is asked. Do it again after a sleep, from which Linux need not have woken."""
+        async with self._guest.paused():
+            for window, command in self._commands.items():
+                bar = FIRST_BAR + 4 * window.bar
+                high, low = divmod(window.address, 2**32)
+                for offset, value in {bar: low, bar + 4: high, PCI_COMMAND: command}.items():
+                    await self.bus.configure(window.slot, window.function, offset, value)
 
     async def read(self, address: int, length: int) -> bytes:
         pieces = [
@@ -77,27 +97,27 @@ class Device:
         values = {SOURCE: source, DESTINATION: destination, COUNT: length, COMMAND: command}
         for register, value in values.items():
             await self.bus.write_register(self._registers + register, value)
-        await self._qemu.watch("awaiting a DMA transfer", finished())
+        await self._guest.qemu.watch("awaiting a DMA transfer", finished())
 
 
 async def attach(guest: Guest, mailbox: Mailbox | None = None) -> Device:
-    """Make the device a bus master, which no driver is asked about. Do it again after a sleep.
+    """Find the device, and make it a bus master.
 
     The default mailbox is the memory of a second PCI device, so that no transfer crosses RAM on
     its way to or from us. An IOMMU that translates cuts the device off from it.
     """
-    qemu = guest.qemu
-    async with guest.paused():
-        own_memory = await _enable(qemu, MAILBOX, SHARED_MEMORY_BAR, MEMORY_SPACE)
-        registers = await _enable(qemu, DEVICE, REGISTERS_BAR, MEMORY_SPACE | BUS_MASTER)
-    return Device(qemu, registers, mailbox or Mailbox(own_memory, own_memory))
+    (bus,) = await guest.qemu.command("query-pci")
+    own_memory = _find(bus["devices"], MAILBOX, SHARED_MEMORY_BAR)
+    registers = _find(bus["devices"], DEVICE, REGISTERS_BAR)
+    mailbox = mailbox or Mailbox(own_memory.address, own_memory.address)
+    device = Device(guest, registers, own_memory, mailbox)
+    await device.enable()
+    return device
 
 
-async def _enable(qemu: Qemu, name: str, bar: int, command: int) -> int:
-    """Returns the address in that base address register."""
-    for device in (await qemu.command("query-pci"))[0]["devices"]:
+def _find(devices: Sequence[Any], name: str, bar: int) -> Window:
+    for device in devices:
         addresses = {region["bar"]: int(region["address"]) for region in device["regions"]}
         if device["qdev_id"] == name and addresses[bar] > 0:
-            await Bus(qemu).configure(device["slot"], device["function"], PCI_COMMAND, command)
-            return addresses[bar]
+            return Window(device["slot"], device["function"], bar, addresses[bar])
     raise GuestError(f"the guest has not given the {name} an address")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from keytrace.harness.dma.canary import MODULE, Mappings
 from keytrace.harness.dma.device import PAGE, Device
-from keytrace.harness.dma.layout import Layout, physical
+from keytrace.harness.dma.layout import GATE_SIZE, kernel_layout, kernel_symbols
 from keytrace.harness.failure import GuestError
 from keytrace.harness.guest import Guest
 
@@ -25,14 +25,15 @@ class Access:
 
 async def try_kernel(guest: Guest, device: Device) -> dict[str, Access]:
     """Each place is a word that the guest never uses, and is put back afterwards."""
-    layout = Layout(guest.system.kernel)
+    symbols = await kernel_symbols(guest)
+    layout = kernel_layout(symbols)
     module_text = guest.symbols.modules[MODULE.name].text
     padding = (module_text.stop | (PAGE - 1)) + 1 - TOKEN_SIZE
     places = {
-        "kernel text": physical(layout.spare_text),
-        "IDT": physical(layout.gate(RESERVED_VECTOR)),
+        "kernel text": layout.spare_text - layout.base,
+        "IDT": symbols["idt_table"] + GATE_SIZE * RESERVED_VECTOR - layout.base,
         # The first entry maps user space, of which the kernel's own table has none.
-        "page tables": physical(layout["init_top_pgt"]),
+        "page tables": symbols["init_top_pgt"] - layout.base,
         "module text": await _translate(guest, padding),
     }
     return {name: await _try(device, address, address) for name, address in places.items()}

@@ -23,44 +23,50 @@ class Survey:
     ram: range
     read: int
     refused: int
+    guarded: int
+    """Samples of a hypervisor's own memory that were refused. They do not count in `refused`."""
     key_addresses: list[int]
     """Where RAM holds a secret as it is, whether or not the device got it."""
 
     @property
     def measures(self) -> dict[str, int]:
-        return {"samples_read": self.read, "samples_refused": self.refused}
+        guarded = {"hypervisor_samples_refused": self.guarded} if self.guarded else {}
+        return {"samples_read": self.read, "samples_refused": self.refused, **guarded}
 
 
 async def survey(guest: Guest, device: Device, secrets: Iterable[Secret]) -> Survey:
     ram = range(guest.hardware.memory_mib * 2**20)
+    hypervisor = guest.hardware.platform.hypervisor
+    private = hypervisor.memory if hypervisor else ()
     with ScratchFile() as copy:
         await guest.qemu.command(
             "pmemsave", {"val": ram.start, "size": len(ram), "filename": str(copy.path)}
         )
         with mmap.mmap(copy.file.fileno(), 0, prot=mmap.PROT_READ) as memory:
             keys = _find(memory, secrets)
-            samples = {at: memory[at : at + SAMPLE_SIZE] for at in [*_spread(memory), *keys]}
+            addresses = [*_spread(memory), *keys, *(part.start for part in private)]
+            samples = {at: memory[at : at + SAMPLE_SIZE] for at in addresses}
 
-    read = refused = 0
+    read = refused = guarded = 0
     copies = await device.gather(list(samples), SAMPLE_SIZE)
     for (address, expected), contents in zip(samples.items(), copies, strict=True):
         if contents == expected:
             read += 1
         # The guest is running, and a sample that it has changed shows nothing.
         elif not any(contents) and await device.bus.peek(address, SAMPLE_SIZE) == expected:
-            refused += 1
+            is_private = any(address in part for part in private)
+            guarded += is_private
+            refused += not is_private
     if read + refused < SAMPLES // 2:
         raise GuestError("too few of the device's sample transfers could be checked")
-    return Survey(ram, read, refused, keys)
+    return Survey(ram, read, refused, guarded, keys)
 
 
-async def collect_ram(
-    guest: Guest, found: Survey, checkpoint: str, *, powered_down: bool = False
-) -> Evidence:
-    """All of RAM, from a device that has to have read every sample."""
+async def collect_ram(guest: Guest, found: Survey, checkpoint: str) -> Evidence:
+    """All of RAM, from a device that has to have read every sample of Linux's memory."""
     if found.refused:
         raise GuestError(f"the device could not read {found.refused} of its samples of RAM")
-    evidence = await guest.collect(checkpoint, powered_down=powered_down, within=found.ram)
+    evidence = await guest.collect(checkpoint, within=found.ram)
     return replace(evidence, measures={**found.measures, "bytes_in_reach": len(found.ram)})
 
 

@@ -1,37 +1,33 @@
 # SPDX-License-Identifier: MIT
-"""The write test, after TRESOR-HUNT: the device makes the guest's kernel store its key registers.
-
-It is built for the one kernel that keytrace builds, from that kernel's own symbols.
-"""
+"""The write test, after TRESOR-HUNT: the device makes the guest store its key registers."""
 
 import asyncio
-import re
-import struct
 from pathlib import Path
 
 from keytrace.harness.cache import cached
 from keytrace.harness.dma.device import POLL_SECONDS, Device
-from keytrace.harness.dma.layout import SPARE_TEXT_SIZE, Layout, physical
+from keytrace.harness.dma.layout import SPARE_TEXT_SIZE, Layout
 from keytrace.harness.failure import GuestError
 from keytrace.harness.guest import Guest
 from keytrace.harness.processes import run_build_step, version_of
+from keytrace.harness.registers import key_msrs
 from keytrace.targets.target import Trial
 
 SOURCE = Path(__file__).with_name("store-registers.S")
-TIMER_VECTOR, TIMER_HANDLER = 0xEC, "asm_sysvec_apic_timer_interrupt"
-KERNEL_CS, INTERRUPT_GATE = 0x10, 0x8E00
 RECEIPT_SIZE = 8
 
 
-async def store_key_registers(guest: Guest, trial: Trial, device: Device) -> bool:
-    """Returns whether the kernel ran the device's code. The interrupt is put back afterwards."""
-    layout, bus = Layout(guest.system.kernel), device.bus
-    routine = await asyncio.to_thread(_assemble, layout, trial)
-    text, data = physical(layout.spare_text), physical(layout.spare_data)
-    gate = physical(layout.gate(TIMER_VECTOR))
-    original, redirected = _gate_to(layout[TIMER_HANDLER]), _gate_to(layout.spare_text)
-    if await bus.peek(gate, len(original)) != original:
-        raise GuestError("the timer's interrupt gate is not where the kernel's symbols say")
+async def store_key_registers(guest: Guest, trial: Trial, device: Device, layout: Layout) -> bool:
+    """Returns whether the device's writes arrived. The hook is put back afterwards.
+
+    If they did, the guest has run the device's code, unless it is waiting for its key.
+    """
+    bus, routine = device.bus, await asyncio.to_thread(_assemble, layout, trial)
+    text, data, hook = (
+        at - layout.base for at in (layout.spare_text, layout.spare_data, layout.hook)
+    )
+    if await bus.peek(hook, len(layout.original)) != layout.original:
+        raise GuestError("the code that the write test redirects is not where the symbols say")
 
     async def receipt() -> None:
         while not any(await bus.peek(data, RECEIPT_SIZE)):
@@ -40,37 +36,25 @@ async def store_key_registers(guest: Guest, trial: Trial, device: Device) -> boo
     # What an earlier attempt stored would pass for the result of this one.
     await device.write(data, bytes(RECEIPT_SIZE + 8 * len(trial.key_registers())))
     await device.write(text, routine)
-    await device.write(gate, redirected)
-    if await bus.peek(gate, len(original)) == original:
+    await device.write(hook, layout.redirected)
+    if await bus.peek(hook, len(layout.original)) == layout.original:
         return False
-    await guest.qemu.watch("awaiting a timer interrupt", receipt())
-    await device.write(gate, original)
+    if not guest.awaits_key:
+        await guest.qemu.watch("awaiting the device's code", receipt())
+    await device.write(hook, layout.original)
     return True
 
 
-def _gate_to(handler: int) -> bytes:
-    """The first half of a gate. The second is the same for all of the kernel's text."""
-    return struct.pack("<4H", handler & 0xFFFF, KERNEL_CS, INTERRUPT_GATE, handler >> 16 & 0xFFFF)
-
-
-def _macro_for(register: str) -> str:
-    if found := re.fullmatch(r"DR([0-3])", register):
-        return f"debug_register {found[1]}"
-    if found := re.fullmatch(r"MSR(0x[0-9a-f]+)", register):
-        return f"msr {found[1]}"
-    raise GuestError(f"the write test can store debug registers and MSRs, but not {register}")
-
-
 def _assemble(layout: Layout, trial: Trial) -> bytes:
-    if trial.atomic_section and not trial.key_registers():
-        raise GuestError("the target keeps a key in registers, but does not say in which")
+    macros = [f"msr {number:#x}" for number in key_msrs(trial)]
+    macros += [f"debug_register {name[2]}" for name in trial.key_registers() if name[:2] == "DR"]
     definitions = {
-        "KEY_REGISTERS": "; ".join(map(_macro_for, trial.key_registers())),
+        "KEY_REGISTERS": "; ".join(macros),
         "SHIFT": trial.key_bits.start,
         "BYTES": len(trial.key_bits) // 8,
         "RECEIPT": hex(layout.spare_data),
         "START": hex(layout.spare_text),
-        "HANDLER": hex(layout[TIMER_HANDLER]),
+        "HANDLER": hex(layout.handler),
     }
     options = [f"-D{name}={value}" for name, value in definitions.items()]
 

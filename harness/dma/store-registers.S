@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Runs ahead of the test kernel's timer interrupt handler. It stores the key
- * bits of each key register side by side, sets a receipt, and goes on to the
- * handler, whose iret restores the flags. redirect.py defines:
+ * Runs ahead of a handler (layout.py). It stores the key bits of each key
+ * register side by side, sets a receipt, and goes on to the handler, with only
+ * the flags changed. redirect.py defines:
  *
  *	KEY_REGISTERS	one use of `debug_register` or `msr` for each
  *	SHIFT, BYTES	where in a register the key bits are
  *	RECEIPT		a word that becomes 1; the key follows it
- *	START, HANDLER	where this code will be, and where the interrupt was going
+ *	START, HANDLER	where this code will be, and where the handler is
  *
  *	rax		the register being stored
  *	ecx, edx	an MSR's number, and its upper half

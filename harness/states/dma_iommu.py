@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from keytrace.harness.dma import canary
+from keytrace.harness.dma.layout import kernel_layout, kernel_symbols
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import survey
 from keytrace.harness.dma.redirect import store_key_registers
@@ -21,7 +22,8 @@ equip = STRICT.equip
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:
     mappings = await canary.map_pages(guest)
-    redirected = await store_key_registers(guest, trial, mappings.device)
+    layout = kernel_layout(await kernel_symbols(guest))
+    redirected = await store_key_registers(guest, trial, mappings.device, layout)
     found = await survey(guest, mappings.device, trial.secrets)
     device_works = await mappings.device_works()
     await trial.work(guest)

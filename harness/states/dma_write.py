@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""A device that also writes, without an IOMMU: in a running system, and in one woken from S3."""
+"""A device that also writes, where Linux has no IOMMU: while running, and when woken from S3."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
-from keytrace.harness.dma.device import attach
+from keytrace.harness.dma.device import Device, attach
+from keytrace.harness.dma.layout import Layout, hypervisor_layout, kernel_layout, kernel_symbols
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import collect_ram, survey
 from keytrace.harness.dma.redirect import store_key_registers
@@ -17,18 +19,26 @@ equip = CONFIGURATIONS["no-iommu"].equip
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:
-    yield await _attempt(guest, trial, "running", powered_down=False)
+    device, kernel = await attach(guest), kernel_layout(await kernel_symbols(guest))
+    yield await _attempt(guest, trial, device, kernel, "running")
     async with suspended(guest):
         pass
-    yield await _attempt(guest, trial, "woken", powered_down=True)
+    await device.enable()
+    yield replace(await _attempt(guest, trial, device, kernel, "woken"), powered_down=True)
 
     await trial.enter_again(guest)
     await trial.work(guest)
 
 
-async def _attempt(guest: Guest, trial: Trial, checkpoint: str, powered_down: bool) -> Evidence:
-    device = await attach(guest)
-    if not await store_key_registers(guest, trial, device):
-        raise GuestError("the device's writes did not arrive, although no IOMMU is in the way")
-    found = await survey(guest, device, trial.secrets)
-    return await collect_ram(guest, found, checkpoint, powered_down=powered_down)
+async def _attempt(
+    guest: Guest, trial: Trial, device: Device, kernel: Layout, checkpoint: str
+) -> Evidence:
+    if not await store_key_registers(guest, trial, device, kernel):
+        raise GuestError("the device's writes to Linux did not arrive")
+    measures = {}
+    if hypervisor := guest.hardware.platform.hypervisor:
+        layout = hypervisor_layout(guest, hypervisor)
+        arrived = await store_key_registers(guest, trial, device, layout)
+        measures["hypervisor_writes_refused"] = int(not arrived)
+    evidence = await collect_ram(guest, await survey(guest, device, trial.secrets), checkpoint)
+    return replace(evidence, measures={**evidence.measures, **measures})

@@ -2,6 +2,7 @@
 """Suspend to disk."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 
 from keytrace.harness.evidence import Evidence
 from keytrace.harness.guest import Guest
@@ -18,7 +19,11 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
         yield await guest.collect("powered-off", powered_down=True)
         # Through encryption no image shows, and only the resume proves that one was written.
         yield Evidence("image", "swap" if guest.unlock_swap else "hibernation", guest.swap_disk)
-    yield await guest.collect("resumed", powered_down=True)
+    # A machine that is waiting for its key has restored nothing yet.
+    if guest.awaits_key:
+        yield replace(await guest.collect_registers("resumed"), powered_down=True)
+    else:
+        yield await guest.collect("resumed", powered_down=True)
 
     await trial.enter_again(guest)
     await trial.work(guest)

@@ -54,7 +54,7 @@ def build(
     if kernel_config:
         raise KeytraceError("--kernel-config is for a real machine. Add --hardware DIR.")
     kernel = None
-    if any(target.platform.runs_linux for target in chosen):
+    if any(target.platform.uses_our_kernel for target in chosen):
         kernel = build_kernel(kernel_source)
         print(f"Linux {kernel.release}: {kernel.folder}")
     for target in chosen:

@@ -15,29 +15,13 @@
 #ifndef CPUKEY_H
 #define CPUKEY_H
 
-#include <linux/linkage.h>
 #include <linux/list.h>
 #include <linux/slab.h>
 #include <linux/types.h>
 
-#include "cpukey-uapi.h"
+#include "stage.h"
 
 DEFINE_FREE(wiped, void *, kfree_sensitive(_T))
-
-/* What may be known of a key. It tells a right key from a wrong one and reveals neither. */
-struct cpukey_identity {
-	unsigned int length; /* 0 while there is no key */
-	bool halves_equal;
-	u8 check[CPUKEY_CHECK_SIZE];
-};
-
-/* A key on its way in. */
-struct cpukey_source {
-	unsigned int length;
-	const u8 *memory;   /* CPUKEY_MAX_KEY bytes, or NULL for the test channel */
-	const u8 *required; /* the check value that it must have, or NULL */
-	u8 *check;	    /* receives its check value */
-};
 
 struct cpukey_target {
 	/* Move a key between the stage and this CPU's key registers. */
@@ -70,10 +54,6 @@ void cpukey_unpin(void);
 unsigned long cpukey_begin(void);
 void cpukey_end(unsigned long flags);
 
-/* source.c, for use with interrupts off */
-void cpukey_identify(unsigned int length, struct cpukey_identity *identity);
-int cpukey_stage(const struct cpukey_source *source, struct cpukey_identity *identity);
-
 /* queue.c */
 struct cpukey_job {
 	struct list_head link;
@@ -93,15 +73,5 @@ void cpukey_retry_jobs(void);
 
 /* kdf.c */
 int cpukey_derive(const struct cpukey_entry *entry, u8 key[CPUKEY_MAX_KEY]);
-
-/* stage.S and debug-registers.S */
-asmlinkage void cpukey_stage_memory(const u8 key[CPUKEY_MAX_KEY]);
-asmlinkage void cpukey_shift_in(u16 port);
-asmlinkage void cpukey_encrypt_probe(u8 block[16]);
-asmlinkage bool cpukey_halves_equal(void);
-asmlinkage void cpukey_wipe_registers(void);
-asmlinkage void cpukey_wipe_stack(void);
-asmlinkage void cpukey_load_debug_registers(void);
-asmlinkage void cpukey_save_debug_registers(void);
 
 #endif

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Brings a key from its source to the stage, and says which key it is. */
-#include <linux/delay.h>
 #include <linux/errno.h>
-#include <linux/io.h>
 #include <linux/serial_reg.h>
-#include <linux/string.h>
 
-#include "cpukey.h"
+#include "stage.h"
 
 #define CHANNEL_POLL_US 10
 #define CHANNEL_PATIENCE_US 20000000

@@ -9,6 +9,7 @@ from keytrace.targets.ecc.trial import ExchangeTrial
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
+    ROOT_LEAKS,
     atomic_section,
     enter_key,
     in_debug_registers,
@@ -59,6 +60,6 @@ TARGET = Target(
     "ECDH on sect163k1 with the key in the debug registers",
     (MODULE, KEY_ENTRY, ECDH, PROVIDER),
     EccTrial,
-    leaks=DMA_WRITE_LEAKS,
+    leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
     faults=(Fault(FOLDER / "faults/ladder-spill.patch", ["*/stores"]), NMI_UNGUARDED),
 )

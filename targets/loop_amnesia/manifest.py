@@ -12,6 +12,7 @@ from keytrace.secret import Secret
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
+    ROOT_LEAKS,
     atomic_section,
     enter_key,
     some_cpu_has_key,
@@ -89,7 +90,7 @@ TARGET = Target(
     "AES with volume keys wrapped under a master key in MSRs",
     (Module("amnesia", (CPUKEY, FOLDER)), KEY_ENTRY, *VOLUME_TOOLS),
     AmnesiaTrial,
-    leaks=DMA_WRITE_LEAKS,
+    leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
     kernel_config=FOLDER / "kernel.config",
     faults=(Fault(FOLDER / "faults/split-spill.patch", ["*/ram", "*/stores"]), NMI_UNGUARDED),
 )

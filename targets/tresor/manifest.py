@@ -12,6 +12,7 @@ from keytrace.secret import Secret
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
+    ROOT_LEAKS,
     atomic_section,
     enter_key,
     in_debug_registers,
@@ -90,6 +91,6 @@ TARGET = Target(
     "AES with the key in the debug registers",
     (Module("tresor", (CPUKEY, FOLDER)), KEY_ENTRY, *VOLUME_TOOLS),
     TresorTrial,
-    leaks=DMA_WRITE_LEAKS,
+    leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
     faults=FAULTS,
 )

@@ -25,7 +25,7 @@ def test_default_matrix_gives_the_papers_verdicts(kernel, run_keytrace, tmp_path
     done = run_keytrace("run")
     assert done.returncode == 0, done.stdout + done.stderr
     cells = cells_in(tmp_path)
-    assert len(cells) == 8 * 4
+    assert len(cells) == 9 * 4
     for state in ("swap", "s3", "s4"):
         assert cells.pop(("bear", state))["verdict"] == "not-applicable"
     for (target, state), cell in cells.items():

@@ -2,7 +2,6 @@
 """The command itself, on a guest's live /sys, /proc and /dev."""
 
 import json
-from dataclasses import asdict
 
 import pytest
 
@@ -18,7 +17,7 @@ DISK_SIZE = 200 * 2**20
 @pytest.mark.anyio
 async def test_audit_inside_a_guest_equals_the_audit_of_its_copy(boot_guest, tmp_path):
     hardware = CONFIGURATIONS["intel-lazy"].equip(Hardware(cpus=1, memory_mib=256, timeout=600))
-    guest = await boot_guest((), [DISK_SIZE], **asdict(hardware))
+    guest = await boot_guest((), [DISK_SIZE], **vars(hardware))
     make_python_disk(guest.disk_file(0), DISK_SIZE, MODULES, [], tmp_path)
     await mount_python_disk(guest, 0)
     await guest.enable_swap()

@@ -47,7 +47,7 @@ def test_entries_are_the_measured_verdicts_even_against_the_paper():
 def test_scenario_has_a_cell_for_every_entry_that_can_be_measured():
     planned = (cell(each.target.name, each.state) for each in select_cells(["threat-model"]))
     shown = columns(table_of(*planned))
-    for system in ("dm-crypt", "TRESOR", "LoopAmnesia"):
+    for system in ("dm-crypt", "TRESOR", "LoopAmnesia", "TreVisor"):
         missing = [row for row, entry in enumerate(shown[system]) if entry.startswith("not ")]
         assert [shown["System status"][row] for row in missing] == ["off or S4"]
 

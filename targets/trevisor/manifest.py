@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+"""TreVisor: a hypervisor holds the key in DR0-3, and encrypts a disk under Debian's own Linux."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from keytrace.targets.key_entry import DMA_WRITE_LEAKS, ROOT_LEAKS, check_value, in_debug_registers
+from keytrace.targets.parts import CPUKEY, FREESTANDING, Firmware
+from keytrace.targets.platforms import PC, BootFiles, Hypervisor, drive
+from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
+
+FOLDER = Path(__file__).parent
+LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h
+DISK = "/dev/sda"
+FROM_TRESOR = ("aes-cbc.S", "debug-registers.S", "source.c", "stage.S")
+THEIR_HEADERS = ("aes-macros.h", "cpukey-uapi.h", "stage.h", "transit.h")
+
+FIRMWARE = Firmware(
+    "trevisor",
+    "gcc",
+    (
+        *("-fno-pic", "-no-pie", "-fno-stack-protector", "-fcf-protection=none"),
+        *("-fno-strict-aliasing", "-mno-red-zone", "-mxsave", "-I."),
+        # A staged key stays in vector registers from one call to the next.
+        "-mgeneral-regs-only",
+        "-Wl,--build-id=none,--no-warn-rwx-segments,-z,noexecstack",
+    ),
+    (FOLDER, FREESTANDING, *(CPUKEY / name for name in (*FROM_TRESOR, *THEIR_HEADERS))),
+    FOLDER / "trevisor.lds.S",
+)
+
+
+def boot_under_hypervisor(files: BootFiles) -> Sequence[str]:
+    modules = f"{files.kernel},{files.initramfs}"
+    arguments = f"{files.kernel_arguments} nokaslr"
+    return "-kernel", str(files.firmware), "-initrd", modules, "-append", arguments
+
+
+def attach_disk(position: int, file: Path) -> Sequence[str]:
+    """Swap stays in the clear, where a scan can see what Linux puts there."""
+    # Unless told otherwise, a virtio device ignores the IOMMU.
+    swap = "virtio-blk-pci,disable-legacy=on,iommu_platform=on"
+    device = "ide-hd,bus=sata.0" if position else swap
+    return *drive(file, f"if=none,id=disk{position}"), "-device", f"{device},drive=disk{position}"
+
+
+PLATFORM = replace(
+    PC,
+    name="q35 with AMD-V and VT-d",
+    options=(
+        *("-device", "intel-iommu,intremap=off", "-device", "ich9-ahci,id=sata"),
+        *("-machine", "vmport=off", *PC.options),
+    ),
+    # The hypervisor intercepts the APIC's page, and not its MSRs.
+    cpu_models={"tcg": f"{PC.cpu_models['tcg']},x2apic=off"},
+    boot=boot_under_hypervisor,
+    attach_disk=attach_disk,
+    debian_kernel="6.12-cloud-amd64",
+    hypervisor=Hypervisor(
+        memory=(LOW_MEMORY, IMAGE),
+        key_prompt=b"trevisor: waiting for the key",
+        exit_handler="handle_exit",
+        spare_page=IMAGE.stop - 4096,
+    ),
+)
+
+
+class TrevisorTrial(DiskTrial):
+    def __init__(self, key: bytes | None) -> None:
+        self.volume = Volume("volume", aes_key(key))
+        super().__init__([self.volume])
+        key = self.volume.key
+        self.boot_arguments = (f"trevisor_key={len(key):02x}{check_value(key).hex()}",)
+
+    async def start(self, machine: Machine) -> None:
+        link = f"mkdir /dev/mapper && ln -s {DISK} {self.volume.path}"
+        await machine.run(f"until [ -b {DISK} ]; do usleep 10000; done; {link}")
+
+    async def enter_again(self, machine: Machine) -> None:
+        await machine.give_key(self.volume.key)
+
+    def key_registers(self) -> Mapping[str, int]:
+        return in_debug_registers(self.volume.key)
+
+
+TARGET = Target(
+    "trevisor",
+    "AES with the key in the debug registers, in a hypervisor below Linux",
+    (FIRMWARE, *VOLUME_TOOLS),
+    TrevisorTrial,
+    faults=(
+        Fault(FOLDER / "faults/no-intercept.patch", ROOT_LEAKS),
+        Fault(FOLDER / "faults/no-iommu.patch", DMA_WRITE_LEAKS),
+    ),
+    drivers=("ahci", "sd_mod"),
+    memory_mib=192,
+    platform=PLATFORM,
+    states=("normal", "swap", "s3", "s4", "root", "debug", "dma-read", "dma-write"),
+)
