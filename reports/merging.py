@@ -35,6 +35,8 @@ class Entry:
     def outcome(self) -> str:
         if self.cell.is_surprise:
             return "unexpected"
+        if not self.cell.applicable:
+            return "not applicable"
         if self.cell.as_expected:
             return "as expected"
         return "missing" if self.is_missing else "inconclusive"
@@ -43,6 +45,8 @@ class Entry:
     def machine(self) -> str:
         if not (used := self.environment):
             return ""
+        if self.cell.machine:
+            return f"keytrace {used.keytrace}, {self.cell.machine}"
         if self.cell.hardware:
             return f"keytrace {used.keytrace}, on an image of a lab's machine"
         guest = f"Linux {used.kernel}, {used.cpus} CPUs, {used.memory_mib} MiB"

@@ -66,7 +66,8 @@ class Report:
     @property
     def summary(self) -> str:
         outcomes = Counter(entry.outcome for entry in self.entries)
-        text = f"{outcomes.pop('as expected', 0)} of {len(self.entries)} cells as expected"
+        judged = len(self.entries) - outcomes["not applicable"]
+        text = f"{outcomes.pop('as expected', 0)} of {judged} cells as expected"
         text += "".join(f", {count} {outcome}" for outcome, count in outcomes.items())
         if self.changes is not None:
             changed = len({change.cell for change in self.changes})
@@ -75,7 +76,8 @@ class Report:
 
     @property
     def environments(self) -> list[str]:
-        return list(dict.fromkeys(entry.machine for entry in self.entries if entry.machine))
+        machines = (entry.machine for entry in self.entries if entry.cell.applicable)
+        return list(dict.fromkeys(filter(None, machines)))
 
     def _repr_html_(self) -> str:
         from keytrace.reports.formats.html import fragment
