@@ -12,6 +12,7 @@ from keytrace.harness.guest import boot
 from keytrace.scenarios.batch import Batch, Settings
 from keytrace.scenarios.runner import run_cell
 from keytrace.scenarios.scenario import select_cells
+from keytrace.targets.platforms import PC
 
 
 async def measure(batch: Batch) -> None:
@@ -36,4 +37,5 @@ async def measure(batch: Batch) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out:
-        asyncio.run(measure(Batch(select_cells(), Settings(Path(out)))))
+        cells = [cell for cell in select_cells() if cell.target.platform is PC]
+        asyncio.run(measure(Batch(cells, Settings(Path(out)))))

@@ -1,20 +1,24 @@
 # SPDX-License-Identifier: MIT
 """Bear: a microkernel in on-chip SRAM, whose processes are only ever ciphertext in DRAM."""
 
+from functools import partial
 from pathlib import Path
 
 from keytrace.targets.bear.trial import BearTrial
 from keytrace.targets.parts import Firmware
 from keytrace.targets.platforms import Platform, Region
-from keytrace.targets.target import Target
+from keytrace.targets.target import Fault, Target
 
 FOLDER = Path(__file__).parent
 
 CUBIEBOARD = Platform(
     "cubieboard",
     "qemu-system-arm",
-    # An instruction takes a nanosecond, so the guest's clock counts them, whatever the host does.
-    ("-machine", "cubieboard", "-icount", "shift=0", "-serial", "chardev:agent"),
+    (
+        *("-machine", "cubieboard", "-serial", "chardev:agent"),
+        # An instruction takes a nanosecond whatever the host does, and a spare clock counts them.
+        *("-icount", "shift=0", "-global", "allwinner-A10-timer.clk2-freq=1000000000"),
+    ),
     {"tcg": "cortex-a8"},
     lambda size: [Region("SRAM", 0, 48 * 1024, on_chip=True), Region("DRAM", 0x40000000, size)],
     boot=lambda files: ("-kernel", str(files.firmware)),
@@ -39,11 +43,22 @@ FIRMWARE = Firmware(
     FOLDER / "kernel/bear.lds.S",
 )
 
+EVERYWHERE = ["*/ram", "*/stores"]
+FAULTS = (
+    Fault(FOLDER / "faults/unprotected.patch", EVERYWHERE, partial(BearTrial, encrypted=())),
+    Fault(
+        FOLDER / "faults/plain-stack.patch",
+        EVERYWHERE,
+        partial(BearTrial, encrypted=("code", "heap"), points=1024),
+    ),
+)
+
 TARGET = Target(
     "bear",
     "full memory encryption on ARM, from on-chip SRAM",
     (FIRMWARE,),
     BearTrial,
+    faults=FAULTS,
     platform=CUBIEBOARD,
     states=("normal",),
 )

@@ -43,8 +43,6 @@ class Switches(NamedTuple):
 
     number: int
     instructions: int
-    least: int
-    most: int
 
 
 class Account(NamedTuple):
@@ -97,9 +95,9 @@ class Shell:
     async def finish(self) -> Report:
         return _report(await self._ask("finish"))
 
-    async def repeat(self, switches: int) -> Report:
-        """Returns after so many switches. The jobs repeat in the background until `finish`."""
-        return _report(await self._ask("repeat", switches))
+    async def repeat(self, slices: int) -> Report:
+        """Returns after so many time slices. The jobs go on in the background until `finish`."""
+        return _report(await self._ask("repeat", slices))
 
     async def time_decryption(self, size: int) -> int:
         return (await self._ask("time", size))[0][0]

@@ -24,7 +24,7 @@ WORKERS = (STATIC, "worker-1", "worker-2", "worker-3", "worker-4")
 ROUNDS = 20_000  # three quanta
 # In the background the transform is short, so that a dump may catch it in any phase.
 BACKGROUND_POINTS = 256
-SWITCHES_OF_PROGRESS = 12
+SLICES_OF_PROGRESS = 12  # two for each process
 # From the end of the heap, whose last block is the last that the FFT has on its stack.
 TRACED_BYTES = 256
 
@@ -48,7 +48,7 @@ class BearTrial(Trial):
             self._trace(f"{name}-stack", worker.on_stack)
             self._trace(f"{name}-heap", worker.in_heap)
         self._trace("fft-code", self.fft.constant)
-        self._trace("fft-signal", self.fft.signal(points).tobytes()[-TRACED_BYTES:])
+        self._trace("fft-input-heap", self.fft.signal(points).tobytes()[-TRACED_BYTES:])
         self._digest = cache(Worker.digest)
         self._checks: list[bool] = []
 
@@ -59,7 +59,7 @@ class BearTrial(Trial):
     async def start(self, machine: Machine) -> None:
         code = {name: program_code(machine.firmware, name) for name in ("worker", "fft")}
         for name, instructions in code.items():
-            self._trace(f"{name}-instructions", instructions)
+            self._trace(f"{name}-machine-code", instructions)
         machine.trace_new_secrets()
 
         self.shell = Shell(machine, self.key, self.encrypted)
@@ -85,12 +85,12 @@ class BearTrial(Trial):
         heap = await self._check(report, self.points)
         # Its last bits depend on the order of rounding, so it is known only now.
         end = len(heap) // 2 + 4 * self.points
-        self._trace("fft-spectrum", heap[end - TRACED_BYTES : end])
+        self._trace("fft-output-heap", heap[end - TRACED_BYTES : end])
         machine.trace_new_secrets()
         await machine.sample_chip()
 
     def endless_work(self) -> str:
-        return f"repeat {SWITCHES_OF_PROGRESS}"
+        return f"repeat {SLICES_OF_PROGRESS}"
 
     @asynccontextmanager
     async def working(self, machine: Machine) -> AsyncIterator[None]:

@@ -10,16 +10,18 @@ from keytrace.harness.reboot import capture_to_disk
 from keytrace.scenarios.judge import judge
 from keytrace.targets import all_targets, find_target
 from keytrace.targets.lime import CAPTURE, lime_module
+from keytrace.targets.platforms import PC
 from tests.sweeps import sweep
 
 KEEP_KEYS_IN_RAM = {"generic-aes", "aesni", "openssl-ecc"}
+ON_A_PC = [name for name, target in all_targets().items() if target.platform is PC]
 
 
 def verdict_for(target_name):
     return "leak" if target_name in KEEP_KEYS_IN_RAM else "clean"
 
 
-@pytest.mark.parametrize("target_name", sweep(all_targets(), in_ci=["aesni", "tresor"]))
+@pytest.mark.parametrize("target_name", sweep(ON_A_PC, in_ci=["aesni", "tresor"]))
 def test_only_keys_in_ram_outlive_a_reset(kernel, run_keytrace, tmp_path, target_name):
     done = run_keytrace("run", "--target", target_name, "--state", "reset", "--out", "out")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -42,7 +44,7 @@ def test_only_keys_in_ram_outlive_a_reset(kernel, run_keytrace, tmp_path, target
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("target_name", sweep(all_targets(), in_ci=["aesni"]))
+@pytest.mark.parametrize("target_name", sweep(ON_A_PC, in_ci=["aesni"]))
 async def test_lime_and_qemu_agree_about_a_running_guest(boot_guest, target_name):
     target = find_target(target_name)
     trial = target.trial(None)

@@ -94,6 +94,8 @@ CAUGHT = {
     "loop-amnesia+nmi-unguarded": ({"saved-registers"}, None),
     "ecc+ladder-spill": ({"stores"}, "k163_multiply (ladder.S:"),
     "ecc+nmi-unguarded": ({"saved-registers", "stores"}, "paranoid_entry ("),
+    "bear+unprotected": ({"ram", "stores"}, "encrypt_out (cipher.c:"),
+    "bear+plain-stack": ({"ram", "stores"}, "(process.c:"),
 }
 
 

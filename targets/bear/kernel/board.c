@@ -21,8 +21,11 @@
 #define TIMER_EXPIRED REGISTER(0x01c20c04)
 #define TIMER_CONTROL REGISTER(0x01c20c10)
 #define TIMER_INTERVAL REGISTER(0x01c20c14)
+#define CLOCK_CONTROL REGISTER(0x01c20c20)
+#define CLOCK_INTERVAL REGISTER(0x01c20c24)
 #define RUN_AFRESH 0x03
 #define ONCE_AT_24_MHZ 0x84
+#define ENDLESSLY_ON_SOURCE_2 0x08
 
 /* 100 microseconds. The paper's 200 ms would see most jobs end without a switch. */
 #define QUANTUM_TICKS 2400
@@ -33,6 +36,8 @@ void board_start(void)
 	UART_INTERRUPTS = DATA_READY;
 	TIMER_INTERVAL = QUANTUM_TICKS;
 	TIMER_INTERRUPTS = 1;
+	CLOCK_INTERVAL = UINT32_MAX;
+	CLOCK_CONTROL = ENDLESSLY_ON_SOURCE_2 | RUN_AFRESH;
 	IRQ_MASKED = ~TIMER_IRQ;
 	IRQ_ENABLED = UART_IRQ | TIMER_IRQ;
 }
@@ -62,8 +67,7 @@ void send(char byte)
 
 uint32_t now(void)
 {
-	REGISTER(CLOCK_CONTROL) = CLOCK_LATCH;
-	return REGISTER(CLOCK_CONTROL + 4);
+	return ~REGISTER(CLOCK_COUNT);
 }
 
 void start_quantum(void)

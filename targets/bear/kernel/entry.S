@@ -26,10 +26,9 @@
 
 /* Clobbers r2 and r3. */
 .macro	note_time variable
-	ldr	r2, =CLOCK_CONTROL
-	mov	r3, #CLOCK_LATCH
-	str	r3, [r2]
-	ldr	r3, [r2, #4]
+	ldr	r2, =CLOCK_COUNT
+	ldr	r3, [r2]
+	mvn	r3, r3
 	ldr	r2, =\variable
 	str	r3, [r2]
 .endm

@@ -5,11 +5,10 @@
 #define MODE_KERNEL 0x13
 
 /*
- * A write of CLOCK_LATCH here puts the time in the next word. QEMU gives it in nanoseconds, and so
- * in instructions. The paper's cycle counter is missing from the Cortex-A8 of QEMU 7.2.
+ * Timer 1 counts down here at 1 GHz, and so once for each instruction: see manifest.py. It stands
+ * in for the paper's cycle counter, which the Cortex-A8 of QEMU 7.2 lacks.
  */
-#define CLOCK_CONTROL 0x01c20ca0
-#define CLOCK_LATCH 2
+#define CLOCK_COUNT 0x01c20c28
 
 /* Why a process stopped running. */
 #define PREEMPTED 0

@@ -69,7 +69,7 @@ struct process {
 };
 
 struct switches {
-	uint32_t count, time, least, most;
+	uint32_t count, time;
 };
 
 extern struct process processes[MAX_PROCESSES];

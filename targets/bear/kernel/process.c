@@ -163,15 +163,6 @@ static struct process *next_runnable(void)
 	return NULL;
 }
 
-static void count_switch(uint32_t cost)
-{
-	if (!switches.count++ || cost < switches.least)
-		switches.least = cost;
-	if (cost > switches.most)
-		switches.most = cost;
-	switches.time += cost;
-}
-
 /* Gives the next process one quantum. False if none has work. */
 bool run_slice(void)
 {
@@ -193,8 +184,10 @@ bool run_slice(void)
 	int reason = resume(saved);
 	end_quantum();
 
-	if (is_switch)
-		count_switch(resumed_at - last_stop);
+	if (is_switch) {
+		switches.count++;
+		switches.time += resumed_at - last_stop;
+	}
 	next->time += stopped_at - resumed_at;
 	was_preempted = reason == PREEMPTED;
 	if (reason == FAULTED || !is_on_stack(saved->sp, 0)) {

@@ -118,7 +118,7 @@ static const char *wake_process(void)
 
 static const char *report(void)
 {
-	PRINT_LINE(switches.count, switches.time, switches.least, switches.most);
+	PRINT_LINE(switches.count, switches.time);
 	for (struct process *each = processes; each < processes + process_count; each++)
 		PRINT_LINE(each->state == KILLED, each->jobs_done, each->result_sum, each->time);
 	return NULL;
@@ -134,12 +134,12 @@ static const char *finish(void)
 	return report();
 }
 
-/* repeat SWITCHES: reports after so many, while the jobs go on until `finish` */
+/* repeat SLICES: reports after so many, while the jobs go on until `finish` */
 static const char *repeat(void)
 {
 	repeating = true;
 	switches = (struct switches){ 0 };
-	while (switches.count < numbers[0])
+	for (uint32_t slice = 0; slice < numbers[0]; slice++)
 		if (!run_slice())
 			return "no process has work";
 	return report();
