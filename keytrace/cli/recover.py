@@ -20,19 +20,23 @@ def recover(
     budget: Annotated[
         float, typer.Option(metavar="SECONDS", help="Time for repair, once the image is searched.")
     ] = 50,
+    decay: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The image's measured decay, at its highest, as 0.3."),
+    ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Read the image as plain bytes.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Locate decayed AES schedules in an image, repair them, and print their keys.
 
     Exits with 1 if a key was recovered, 0 if no schedule was found, 2 if it could not run and 3 if
-    it gave up.
+    it gave up, or decay may have hidden a schedule.
     """
     from keytrace.scanners.recovery.recover import recover as recover_keys
 
     progress = Progress(image)
     try:
-        result = recover_keys(image, budget=budget, raw=raw, progress=progress.update)
+        result = recover_keys(image, budget=budget, decay=decay, raw=raw, progress=progress.update)
     finally:
         progress.clear()
     print(result.to_json() if as_json else "\n".join(map(printable, _lines(result))))

@@ -11,20 +11,15 @@ from keytrace.scanners.aes.schedule import word_count
 from keytrace.scanners.arrays import Array
 from keytrace.scanners.batch import Batch
 from keytrace.scanners.recovery.channel import Decay
+from keytrace.scanners.recovery.fading import Fading
 from keytrace.scanners.recovery.locate import locate, relation_evidence
 from keytrace.scanners.recovery.relations import SHAPES
 from keytrace.scanners.recovery.texture import STRIDE, WINDOW, survey
-
-LOCATABLE = 0.4
-"""Past this decay, a schedule may not stand out from a large image."""
 
 _MOST = 50_000
 # In nats, beyond what the best of so many random places scores.
 _CREDIBLE_MARGIN, _KEPT_MARGIN = 6.0, -11.0
 _REFUTED = -20.0
-# Windows go by the share of their rarer bit value. Random bytes give dense ones until they near
-# LOCATABLE. Zeros that decay towards 1 give faded ones at once, so a few dense ones outweigh all.
-_DENSE, _FADED, _ENOUGH_DENSE = 0.36, 0.25, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +39,8 @@ class CandidateSearch:
     def __init__(self, image_size: int | None) -> None:
         self._image_size = image_size
         self._found: list[Candidate] = []
-        self._bytes = self._dense_windows = self._faded_windows = 0
+        self._bytes = 0
+        self.fading = Fading()
         self.best_dropped = 0.0
         """The highest score that there was no room for."""
 
@@ -59,12 +55,7 @@ class CandidateSearch:
         """Chance does not explain a score this high, in an image of this size."""
         return _chance_score(self._bytes) + _CREDIBLE_MARGIN
 
-    @property
-    def is_faded(self) -> bool:
-        """Whether what was random in the image seems to have decayed too far to locate keys."""
-        return self._dense_windows < min(_ENOUGH_DENSE, self._faded_windows / 4)
-
-    def examine(self, batch: Batch) -> tuple[Array, list[Candidate]]:
+    def examine(self, batch: Batch) -> tuple[Fading, list[Candidate]]:
         densities = np.empty((len(batch.data) - WINDOW) // STRIDE, np.float32)
         survey(batch.data, densities)
         size = max(self._image_size or 0, self._bytes, len(batch.data))
@@ -78,12 +69,11 @@ class CandidateSearch:
                 for start, score in _hits(batch, index, shape, densities, threshold):
                     stored = batch.read(index, start, 4 * word_count(shape.nk))
                     found.append(Candidate(*batch.locate(index, start), shape, stored, score))
-        return np.concatenate(inside), found
+        return Fading.of(batch, np.concatenate(inside)), found
 
-    def collect(self, batch: Batch, examined: tuple[Array, list[Candidate]], /) -> None:
-        densities, found = examined
-        self._dense_windows += int(np.count_nonzero(densities >= _DENSE))
-        self._faded_windows += int(np.count_nonzero((densities > 0) & (densities < _FADED)))
+    def collect(self, batch: Batch, examined: tuple[Fading, list[Candidate]], /) -> None:
+        fading, found = examined
+        self.fading |= fading
         self._bytes += int((batch.segments["own_end"] - batch.segments["own_start"]).sum())
         self._found += found
         if len(self._found) > 2 * _MOST:

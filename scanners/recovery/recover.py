@@ -7,17 +7,20 @@ from collections import Counter
 from contextlib import nullcontext
 
 from keytrace.errors import KeytraceError
+from keytrace.scanners.aes.schedule import word_count
 from keytrace.scanners.findings import ImageReport, Verdict
 from keytrace.scanners.images import image_from_bytes, open_image
 from keytrace.scanners.pipeline import Pipeline, Progress
-from keytrace.scanners.recovery.candidates import LOCATABLE, CandidateSearch
+from keytrace.scanners.recovery.candidates import CandidateSearch
 from keytrace.scanners.recovery.effort import Effort, Solution
+from keytrace.scanners.recovery.relations import SHAPES
 from keytrace.scanners.recovery.result import Cause, RecoveredKey, Recovery, Unresolved
 
 log = logging.getLogger(__name__)
 
 _MARGIN = 4096
 _MAX_THREADS = 8
+_SCHEDULE_SIZES = {4 * word_count(shape.nk) for shape in SHAPES}
 _SLOW_WIDTH = 1 << 19
 _CAUSES: dict[Cause, str] = {
     "budget": "the time budget ran out",
@@ -31,15 +34,20 @@ def recover(
     image: str | os.PathLike[str] | bytes,
     *,
     budget: float = 50,
+    decay: float | None = None,
     raw: bool = False,
     progress: Progress | None = None,
 ) -> Recovery:
     """Search a path ("-" is stdin) or a blob of bytes. The result holds keys in the clear.
 
     All of the image is searched first. Repair then takes at most about `budget` seconds.
+    `decay` is the most that the image is known to have decayed. It decides only whether finding
+    nothing is clean.
     """
     if not budget > 0:
         raise KeytraceError(f"the time budget must be above 0 seconds, not {budget:g}.")
+    if decay is not None and not 0 <= decay <= 1:
+        raise KeytraceError(f"the decay must be a share from 0 to 1, such as 0.3, not {decay:g}.")
     search, report = _search(image, raw, progress)
     effort = Effort(search.credible_score, budget)
     effort.spend(search.candidates, _announce)
@@ -57,6 +65,10 @@ def recover(
         for candidate, cause in effort.unresolved()
     ]
     shortfalls = _shortfalls(search, effort, unresolved)
+    # A located schedule is tested at its one place, whatever its decay.
+    is_located = report.format == "raw" and report.bytes_scanned in _SCHEDULE_SIZES
+    if not (findings or unresolved or is_located) and (doubt := search.fading.doubt(decay)):
+        shortfalls.append(f"no AES schedule found, but {doubt}")
     verdict, reason = _judge(findings, shortfalls, report)
     return Recovery(
         verdict=verdict,
@@ -119,11 +131,6 @@ def _shortfalls(search: CandidateSearch, effort: Effort, places: list[Unresolved
         found.append(f"gave up: {_CAUSES['budget']}.")
     if search.best_dropped >= search.credible_score:
         found.append("gave up on some places: there are too many. Recover from parts of the image.")
-    if search.is_faded and not effort.solutions and not places:
-        found.append(
-            f"gave up: the image seems to have lost over {LOCATABLE:.0%} of its charged bits, "
-            "which hides a schedule. If you know where one lies, cut it out and recover from that."
-        )
     return found
 
 
@@ -134,11 +141,9 @@ def _judge(
         keys = _count(len({finding.key for finding in findings}), "key")
         return "leak", "; ".join([f"{keys} recovered", *shortfalls])
     doubts = [*shortfalls, *report.problems]
-    if not doubts and not report.bytes_scanned:
-        doubts.append(f"{report.path} holds no bytes to search.")
     if doubts:
         return "inconclusive", " ".join(doubts)
-    return "clean", f"no AES schedule found; one with over {LOCATABLE:.0%} decay can be missed"
+    return "clean", "no AES schedule found, and the image has not decayed enough to hide one"
 
 
 def _count(number: int, noun: str) -> str:

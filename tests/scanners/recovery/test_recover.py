@@ -116,13 +116,15 @@ def test_address_is_physical_in_a_compressed_capture(memory, tmp_path):
     assert [finding.address for finding in recover(path).findings] == [(1 << 32) + 5003]
 
 
-@pytest.mark.parametrize(("rate", "ground"), [(0, 0), (0.3, 0), (0.3, 1)])
-def test_memory_without_a_schedule_is_clean(memory, rate, ground):
-    assert recover(decayed(memory, rate, ground=ground), budget=AMPLE).verdict == "clean"
+def test_intact_memory_without_a_schedule_is_clean(memory):
+    assert recover(memory, budget=AMPLE).verdict == "clean"
 
 
-def test_zeros_that_rose_a_little_are_not_taken_for_heavy_decay(memory):
-    assert recover(decayed(memory + bytes(1 << 20), 0.1, ground=1), budget=AMPLE).verdict == "clean"
+@pytest.mark.parametrize(("rate", "ground"), [(0.3, 0), (0.3, 1), (0.1, 1)])
+def test_decayed_memory_without_a_schedule_is_clean_once_its_rate_is_known(memory, rate, ground):
+    image = decayed(memory, rate, ground=ground)
+    verdicts = [recover(image, budget=AMPLE, decay=told).verdict for told in (None, rate, 0.4)]
+    assert verdicts == ["inconclusive", "clean", "inconclusive"]
 
 
 def test_noise_of_a_schedule_s_size_is_clean():
@@ -138,10 +140,28 @@ def test_cut_capture_is_never_clean(tmp_path):
 
 
 @pytest.mark.parametrize("ground", [0, 1])
-def test_image_that_decayed_too_far_is_not_clean(memory, ground):
-    image = plant(memory, (5003, schedule(key_of(16))))
-    result = recover(decayed(image, 0.8, ground=ground), budget=AMPLE)
+@pytest.mark.parametrize("rate", [0.6, 0.7, 0.8, 0.95, 1])
+def test_image_that_decayed_too_far_is_not_clean(memory, rate, ground):
+    """Zeros and ones are the worst background: one of them decays into what looks like noise."""
+    image = plant(memory + bytes(50_000) + b"\xff" * 50_000, (5003, schedule(key_of(16))))
+    result = recover(decayed(image, rate, ground=ground), budget=0.2)
     assert (result.verdict, result.gave_up) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("ground", [0, 1])
+def test_memory_that_the_capturing_system_wrote_does_not_vouch_for_the_rest(memory, ground):
+    stale = decayed(bytes(2000) + schedule(key_of(16)) + bytes(2000), 0.7, ground=ground)
+    assert recover(memory + stale, budget=0.2).verdict == "inconclusive"
+
+
+def test_stripes_that_decayed_wholly_are_not_taken_for_intact_memory():
+    assert recover(bytes(100) + (b"\xff" * 8192 + bytes(8192)) * 8).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("decay", [-0.1, 30, float("nan")])
+def test_decay_must_be_a_share(decay):
+    with pytest.raises(KeytraceError, match="from 0 to 1"):
+        recover(noise(176), decay=decay)
 
 
 def test_partly_overwritten_schedule_gives_no_key_and_is_not_clean(memory):
