@@ -5,7 +5,6 @@ A file that is misread makes every scan clean, so one that could be read two way
 No message quotes any part of a file.
 """
 
-import base64
 import json
 import os
 import re
@@ -13,11 +12,12 @@ import unicodedata
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.keyfile import dm_crypt, hex_text, private_key
+from keytrace.scanners.keyfile import base64_text, dm_crypt, hex_text, private_key
 from keytrace.scanners.keyfile.key import KIND_BY_SIZE, Key, Unusable, key_of_size
 from keytrace.secret import Secret
 
 MAX_FILE_SIZE = 1 << 20
+MAX_PASSPHRASE_SIZE = 8192
 PASSPHRASE_LABEL = "passphrase:"
 
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\x7f\ufffd]")
@@ -78,12 +78,17 @@ def _from_text(text: str) -> Key:
         return key
     if value := hex_text.parse(text):
         return key_of_size(value)
-    _refuse_stray_hex(text)
+    if decoded := base64_text.parse(text):
+        _refuse_if(hex_text.holds_key(text), "hex")
+        return private_key.from_der(decoded) or _passphrase(text)
+    _refuse_stray_key(text)
     return _passphrase(text)
 
 
 def _from_bytes(data: bytes, text: str) -> Key:
-    _refuse_stray_hex(text)
+    # Stray zeros at the start make ASCII pass for UTF-16 or UTF-32.
+    for reading in (text, data.decode("latin-1")):
+        _refuse_stray_key(reading)
     if len(data) not in KIND_BY_SIZE:
         for bare in (data.removesuffix(b"\n"), data.removesuffix(b"\r\n")):
             if len(bare) in KIND_BY_SIZE:
@@ -91,11 +96,16 @@ def _from_bytes(data: bytes, text: str) -> Key:
     return key_of_size(data)
 
 
-def _refuse_stray_hex(text: str) -> None:
-    if hex_text.holds_key(text):
+def _refuse_stray_key(text: str) -> None:
+    _refuse_if(hex_text.holds_key(text), "hex")
+    _refuse_if(base64_text.holds_key(text), "base64")
+
+
+def _refuse_if(holds_key: bool, notation: str) -> None:
+    if holds_key:
         raise Unusable(
-            "looks like a key in hex, but has other characters too. Leave only the key in it or, "
-            f"if it is a passphrase, start it with `{PASSPHRASE_LABEL}`."
+            f"looks like a key in {notation}, but has other characters too. Leave only the key in "
+            f"it or, if it is a passphrase, start it with `{PASSPHRASE_LABEL}`."
         )
 
 
@@ -103,17 +113,15 @@ def _passphrase(text: str) -> Key:
     # What is left is part of the passphrase whether or not the space around it was meant.
     if not (text := text.strip()):
         raise Unusable("is empty. Put the key in it, as hex or as raw bytes.")
-    derived = _as_base64(text)
+    if len(text.encode()) > MAX_PASSPHRASE_SIZE:
+        raise Unusable(
+            f"is text of over {MAX_PASSPHRASE_SIZE:,} bytes. Of such a passphrase, give a part."
+        )
+    derived = {}
+    # Text that decodes to a key may be meant either way, so both are traced.
+    decoded = base64_text.parse(text)
+    if decoded and (len(decoded) in KIND_BY_SIZE or base64_text.holds_key(text)):
+        derived["base64-decoded"] = decoded
     if (as_typed := unicodedata.normalize("NFKC", text)) != text:
         derived["normalised"] = as_typed.encode()
     return Key(text.encode(), "passphrase", derived)
-
-
-def _as_base64(text: str) -> dict[str, bytes]:
-    """Text that decodes to the size of a key may be meant either way, so both are traced."""
-    digits = re.sub(r"[\s=]", "", text)
-    try:
-        value = base64.b64decode(digits + "=" * (-len(digits) % 4), b"-_", validate=True)
-    except ValueError:
-        return {}
-    return {"base64-decoded": value} if len(value) in KIND_BY_SIZE else {}

@@ -11,6 +11,7 @@ SHORTEST = 16
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _SEPARATORS = re.compile(r"""[\s,:;"'\[\]{}()]+|(?=\\x)""")
 _DASHED_BYTES = re.compile(r"\b[0-9a-f]{2}(?:-[0-9a-f]{2}\b)+")
+_OFFSET = re.compile("0{6,8}")
 _GROUP = re.compile(r"(0x|\\x)?([0-9a-f]+)")
 _PREFIX_OR_PUNCTUATION = re.compile(r"0x|\\x|[^a-z0-9]")
 
@@ -27,6 +28,8 @@ def parse(text: str) -> bytes | None:
     prefixed = sum(1 for match in matches if match and match[1])
     if _are_decimal_bytes(groups) and not prefixed:
         raise Unusable("looks like a list of bytes in decimal. Write the key in hex.")
+    if _OFFSET.fullmatch(groups[0]) and len(widths) > 1 and len(groups[0]) > len(groups[1]):
+        raise Unusable("is a hex dump with offsets. Write the key with `xxd -p`.")
     if max(widths) <= 2 and (prefixed or 2 in widths):
         groups = [group.zfill(2) for group in groups]
     elif prefixed > 1 and len(widths) > 1:

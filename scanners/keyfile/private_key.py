@@ -15,8 +15,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, x25519
 
 from keytrace.scanners.keyfile.key import Key, Unusable
 
+MAX_RSA_BITS = 1 << 16
+
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{0,32})PRIVATE KEY-----(.*?)(?:-----|\Z)", re.DOTALL)
 _PUBLIC_TEXT = re.compile(r"-----BEGIN |\b(?:ssh-\w+|ecdsa-sha2-\w+) AAAA")
+_STRAY_ARMOUR = re.compile(r"PRIVATE KEY-|PuTTY-User-Key-File")
 _INTEGER, _OCTET_STRING, _SEQUENCE = b"\x02", b"\x04", b"\x30"
 _EC_PUBLIC_KEY = bytes.fromhex("06072a8648ce3d0201")
 _SHORTEST_DER = 36
@@ -28,6 +31,8 @@ _NOT_READ = "holds a private key that is damaged, or is not RSA, EC, Ed25519 or 
 def from_pem(text: str) -> Key | None:
     blocks = _BLOCK.findall(text)
     if not blocks:
+        if _STRAY_ARMOUR.search(text):
+            raise Unusable(_NOT_READ)
         if _PUBLIC_TEXT.search(text):
             raise Unusable("holds no private key, only public data. Name the private key's file.")
         return None
@@ -40,7 +45,11 @@ def from_pem(text: str) -> Key | None:
     try:
         if label == "OPENSSH ":
             pem = f"-----BEGIN {label}PRIVATE KEY-----\n{body}\n-----END {label}PRIVATE KEY-----\n"
-            return _private_numbers(serialization.load_ssh_private_key(pem.encode(), None))
+            return _private_numbers(
+                serialization.load_ssh_private_key(
+                    pem.encode(), None, unsafe_skip_rsa_key_validation=True
+                )
+            )
         return _load_der(base64.b64decode(body, validate=True))
     except TypeError:
         raise Unusable(_ENCRYPTED) from None
@@ -63,19 +72,27 @@ def from_der(data: bytes) -> Key | None:
         ) from None
 
 
-def _load_der(der: bytes) -> Key:
+def _load_der(der: bytes, *, wrapped: bool = False) -> Key:
     # cryptography has dropped the binary curves, such as K-163, so EC keys are taken apart here.
     fields = [(f.tag_bytes, bytes(f.data)) for f in asn1.decode_der(list[asn1.TLV], der)]
     if len(fields) >= 2 and fields[0] == (_INTEGER, b"\x01") and fields[1][0] == _OCTET_STRING:
+        if not any(fields[1][1]):
+            raise ValueError("no scalar")
         return Key(fields[1][1], "ec-scalar")
     if len(fields) >= 3 and fields[1][0] == _SEQUENCE and fields[1][1].startswith(_EC_PUBLIC_KEY):
-        return _load_der(fields[2][1])
-    return _private_numbers(serialization.load_der_private_key(der, None))
+        if wrapped:
+            raise ValueError("PKCS #8 does not nest")
+        return _load_der(fields[2][1], wrapped=True)
+    # The full check tests the primes, which takes minutes for a large key.
+    return _private_numbers(
+        serialization.load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
+    )
 
 
 def _private_numbers(key: object) -> Key:
     if isinstance(key, rsa.RSAPrivateKey):
         numbers = key.private_numbers()
+        _check_rsa(numbers)
         others = {
             "p": numbers.p,
             "q": numbers.q,
@@ -93,6 +110,18 @@ def _private_numbers(key: object) -> Key:
     if isinstance(key, x25519.X25519PrivateKey):
         return Key(key.private_bytes_raw(), "bytes")
     raise ValueError("unsupported kind of private key")
+
+
+def _check_rsa(numbers: rsa.RSAPrivateNumbers) -> None:
+    p, q, d, public = numbers.p, numbers.q, numbers.d, numbers.public_numbers
+    if not (
+        max(public.n, public.e, d, p, q, numbers.iqmp).bit_length() <= MAX_RSA_BITS
+        and min(p, q) > 2
+        and p * q == public.n
+        and (d % (p - 1), d % (q - 1)) == (numbers.dmp1, numbers.dmq1)
+        and d * public.e % (p - 1) == d * public.e % (q - 1) == numbers.iqmp * q % p == 1
+    ):
+        raise ValueError("the numbers do not make an RSA key")
 
 
 def _big_endian(number: int) -> bytes:

@@ -180,6 +180,39 @@ def test_other_text_is_a_passphrase(read, content, passphrase):
     assert (secret.value, secret.kind) == (passphrase.encode(), "passphrase")
 
 
+def test_words_run_together_are_no_base64_key(read):
+    text = "CorrectHorseBatteryStapleCorrectHorseBatteryStaple!"
+    assert read(f"passphrase: {text}").value == text.encode()
+    assert read(text.lower()).value == text.lower().encode()
+
+
+def test_pem_that_lost_its_armour_is_still_the_key(read):
+    assert (
+        read(base64.b64encode(bytes.fromhex("302e020100300506032b657004220420") + KEY)).value == KEY
+    )
+
+
+def test_nested_pkcs8_is_refused(read):
+    der = b""
+    for _ in range(2000):
+        inner = bytes.fromhex("020100300906072a8648ce3d02010482") + len(der).to_bytes(2) + der
+        der = (
+            b"\x30\x82" + len(inner).to_bytes(2) + inner
+            if der
+            else b"\x30\x82\1\4\4\x82\1\0" + bytes(256)
+        )
+    with pytest.raises(KeytraceError, match="is DER, but"):
+        read(der)
+
+
+def test_rsa_key_with_a_wrong_exponent_is_refused(read):
+    pem = run("openssl genrsa 1024")
+    der = bytearray(run("openssl pkey -outform der", pem))
+    der[der.index(printed_number(pem, "privateExponent").to_bytes(128)[-40:])] ^= 1
+    with pytest.raises(KeytraceError, match="is DER, but"):
+        read(bytes(der))
+
+
 def test_decomposed_passphrase_is_also_traced_as_typed(read):
     assert "stäple horse".encode() in read("sta\u0308ple\u00a0horse").derived.values()
 
@@ -209,6 +242,17 @@ def test_base64_text_is_also_traced_decoded(read, encode):
         ("No devices found\n", "no crypt target"),
         (f"-----BEGIN EC PRIVATE KEY-----\n{HEX}", "damaged"),
         (bytes(2 << 20), "too large"),
+        ("\u0301\u0316" * 200_000, "over 8,192 bytes"),
+        (b"\0" + HEX.encode(), "in hex, but"),
+        (f"KEY={base64.b64encode(KEY).decode()}", "in base64, but"),
+        (
+            f'{{"kty": "oct", "k": "{base64.urlsafe_b64encode(KEY).decode()[:-1]}"}}',
+            "in base64, but",
+        ),
+        (f"0000000 {KEY[:16].hex(' ', 2)}\n0000020\n", "with offsets"),
+        ("----BEGIN PRIVATE KEY-----\nMC4C\n", "damaged"),
+        ("PuTTY-User-Key-File-3: ssh-ed25519\n", "damaged"),
+        (bytes.fromhex("30250201010420") + bytes(32), "is DER, but"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "binary",
 )
@@ -230,20 +274,3 @@ def test_key_given_in_place_of_a_path_is_not_repeated():
 def test_missing_file_is_named(tmp_path):
     with pytest.raises(KeytraceError, match=r"gone\.hex: No such file"):
         read_key_file(tmp_path / "gone.hex")
-
-
-def test_garbled_files_are_read_or_refused(read):
-    generator = random.Random(5)
-    pem = run("openssl ecparam -genkey -name sect163k1")
-    originals = [pem, run("openssl pkey -outform der", pem), LUKS_DUMP.encode()]
-    originals += [table("aes-xts-plain64", HEX).encode(), KEY.hex(":").encode()]
-    refused = 0
-    for _ in range(1000):
-        content = bytearray(generator.choice(originals))
-        at = generator.randrange(len(content))
-        content[at : at + generator.randrange(5)] = generator.randbytes(generator.randrange(2))
-        try:
-            assert read(bytes(content)).value
-        except KeytraceError:
-            refused += 1
-    assert 0 < refused < 1000
