@@ -2,6 +2,7 @@
 """What the `capture` and `canaries` programs say about their work."""
 
 import re
+from codecs import BOM_UTF8
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -33,7 +34,7 @@ class CaptureRecord(BaseModel):
     @classmethod
     def parse(cls, text: bytes, origin: object) -> Self:
         try:
-            return cls.model_validate_json(text.rstrip(b"\0"))
+            return cls.model_validate_json(text.removeprefix(BOM_UTF8).rstrip(b"\0"))
         except ValidationError:
             raise KeytraceError(
                 f"{origin} holds no version 1 capture record. "
@@ -54,7 +55,10 @@ class Canaries(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, origin: object) -> Self:
-        fields = re.fullmatch(r"keytrace-canaries 1 ([1-9]\d*) ([0-9a-f]{32})\s*", text)
+        fields = re.fullmatch(
+            r"keytrace-canaries 1 ([1-9][0-9]{0,17}) ([0-9a-f]{32})",
+            text.removeprefix("\ufeff").strip(),
+        )
         if not fields:
             raise KeytraceError(
                 f"{origin} is not what `canaries` or `keytrace capture --prepare` prints."

@@ -4,7 +4,9 @@
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -17,6 +19,9 @@ from keytrace.targets import all_targets, find_target
 from keytrace.targets.target import Target
 
 DEFAULT_SCENARIO = "matrix"
+MAX_FILE_SIZE = 256 << 10
+MAX_DOTS = 200
+MAX_FAULTS = 20
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,29 @@ def find_scenario(name: str) -> Path:
 def load_scenario(name: str) -> Scenario:
     path = find_scenario(name)
     try:
-        return Scenario.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        return Scenario.model_validate(_read_toml(path))
     except ValidationError as invalid:
-        raise KeytraceError("\n".join(f"{path}: {fault}" for fault in faults(invalid))) from None
+        listed = islice(faults(invalid), MAX_FAULTS)
+        raise KeytraceError("\n".join(f"{path}: {fault}" for fault in listed)) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_SIZE:
+        raise KeytraceError(
+            f"{path} is over {MAX_FILE_SIZE >> 10} KiB, which is too large for a scenario. "
+            "Move long scripts into files of their own."
+        )
+    try:
+        text = path.read_text("utf-8-sig")
+        # tomllib's time and memory grow with the square of the dots in a key.
+        if all(line.count(".") <= MAX_DOTS for line in text.split("\n")):
+            return tomllib.loads(text)
+        cause = f"has a line with over {MAX_DOTS} dots. Break it up"
+    except RecursionError:
+        cause = "nests its arrays or tables too deeply. No key takes more than four levels"
     except ValueError as error:
-        raise KeytraceError(f"{path} is not TOML in UTF-8: {error}") from None
+        cause = f"is not TOML in UTF-8: {error}"
+    raise KeytraceError(f"{path} {cause}.")
 
 
 def select_cells(
@@ -83,3 +106,5 @@ def _scripted(path: Path, name: str, scenario: Scenario, state: str) -> Target:
         return scripted_target(name, scenario, path.absolute().parent, state)
     except KeytraceError as error:
         raise KeytraceError(f"{path}: {error}") from None
+    except OSError as error:
+        raise KeytraceError(f"{path}: cannot use {error.filename}: {error.strerror}.") from None

@@ -2,6 +2,7 @@
 """What a scenario file may say."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
@@ -13,6 +14,7 @@ from keytrace.targets import find_target
 from keytrace.targets.target import Expectation
 
 OWN_STATE = "steps"
+MAX_MIB = 1 << 20
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
@@ -46,7 +48,7 @@ class Scenario(BaseModel):
 
     targets: list[str] | None = Field(default=None, min_length=1)
     """Built-in ones. By default all, unless there are steps."""
-    states_for: dict[str, list[str]] = {}
+    states_for: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
     """For some of the targets, other states than those."""
 
     steps: list[AnyStep] = []
@@ -57,14 +59,16 @@ class Scenario(BaseModel):
     disks: list[Disk] = Field(default=[], max_length=8)
     swap: Swap | None = None
     modules: list[str] = []
-    memory_mib: int = Field(default=0, ge=0)
+    memory_mib: int = Field(default=0, ge=0, le=MAX_MIB)
     work: str = "true"
     expect: dict[str, Expected] = {}
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         of_steps = self._faults_of_steps() if self.steps else self._faults_of_targets()
-        for fault in (*self._faults_of_states(), *of_steps):
+        for fault in chain(
+            _nul_characters("", self.model_dump()), self._faults_of_states(), of_steps
+        ):
             raise ValueError(fault)
         return self
 
@@ -92,6 +96,9 @@ class Scenario(BaseModel):
             yield f"{key}: a scenario with steps is its own target. Remove this key"
         if not self.secrets:
             yield "secrets: there is nothing to trace. Add a table such as [secrets.key]"
+        for number, disk in enumerate(self.disks, 1):
+            if (disk.size_mib or 0) > MAX_MIB:
+                yield f"disks[{number}].size_mib: the most is {MAX_MIB}"
 
         keyed = {f"steps[{number}]": step for number, step in enumerate(self.steps, 1)}
         keyed |= {"swap.unlock": self.swap.unlock} if self.swap else {}
@@ -114,6 +121,17 @@ class Scenario(BaseModel):
             yield f"secrets.{name}: no step gets it, so it cannot leak. Name it in a step's stdin"
         if OWN_STATE in self.states and checkpoints == {"stores"}:
             yield "steps: nothing is judged. Add a step with checkpoint and expect, or set states"
+
+
+def _nul_characters(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, str) and "\0" in value:
+        yield f"{key[1:]}: no path or command can hold a NUL character"
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _nul_characters(f"{key}.{name}", inner)
+    elif isinstance(value, list):
+        for number, inner in enumerate(value, 1):
+            yield from _nul_characters(f"{key}[{number}]", inner)
 
 
 def _unknown(key: str, kind: str, names: Collection[str], known: Collection[str]) -> Iterator[str]:

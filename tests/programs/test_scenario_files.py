@@ -40,6 +40,11 @@ expect = "clean"
         ("[secrets.key]", '[secrets.key]\nkind = "aes"\nlength = 20', "the kind aes does not"),
         ("[secrets.key]", '[secrets.key]\n[[disks]]\nimage = "absent"', "disks[1].image: "),
         (GOOD, 'states = ["s3"]\ntargets = ["tresr"]', "targets: unknown target 'tresr'. Did you"),
+        (GOOD, 'states = ["s3"]\nstates_for.ecc = []', "states_for.ecc: List should have at least"),
+        ('run = "cat"', 'run = "cat\\u0000"', "steps[1].run: no path or command can hold a NUL"),
+        ("programs", f'files = ["{"x" * 300}"]\nprograms', "File name too long"),
+        ("programs", f"memory_mib = {1 << 40}\nprograms", "memory_mib: Input should be less"),
+        ("programs", f"disks = [{{size_mib = {1 << 70}}}]\nprograms", "size_mib: the most is"),
         (GOOD, 'states = ["s3"]\nprograms = ["cat"]', "programs: this key needs steps"),
     ],
 )
@@ -49,6 +54,21 @@ def test_fault_is_named_with_its_file_and_key(tmp_path, old, new, message):
     with pytest.raises(KeytraceError) as raised:
         select_cells([str(path)])
     assert str(raised.value).startswith(f"{path}: ") and message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("#" * 300_000, "over 256 KiB"),
+        ("a." * 50_000 + "a = 1", "dots"),
+        ("a = " + "[" * 9000, "nests"),
+    ],
+    ids=["size", "dots", "depth"],
+)
+def test_file_past_a_limit_is_refused(tmp_path, text, message):
+    (path := tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(KeytraceError, match=message):
+        load_scenario(str(path))
 
 
 def test_file_saved_on_windows_means_the_same(tmp_path):
