@@ -29,7 +29,7 @@ def deflate(block: Block, limit: int) -> bytes | None:
         data = decompressor.decompress(block, limit)
     except zlib.error:
         return None
-    return data if decompressor.eof else None
+    return data if decompressor.eof and not decompressor.unused_data else None
 
 
 def _bounded(decompress_into: Callable[[Block, bytearray], int]) -> Codec:

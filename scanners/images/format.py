@@ -10,6 +10,8 @@ from keytrace.scanners.images.source import Source
 HEAD_SIZE = 1 << 16
 """How much of an image `matches` is shown. A swap signature can end this far in."""
 
+_LONG_SIGNATURE = 6
+
 Matcher = Callable[[bytes], bool]
 
 
@@ -30,6 +32,8 @@ class Format:
     """It cannot be read in order, so a stream is spooled for it."""
     last_resort: bool = False
     """Its signature is not at the start, so any format that claims the start goes first."""
+    resembles: Matcher = lambda head: False
+    """Its signature seems damaged. For formats that compress, and so hide keys from a raw scan."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,22 @@ class Wrapper:
     unwrap: Callable[[Source], Source]
     random_access: bool = False
     last_resort: bool = False
+    resembles: Matcher = lambda head: False
 
 
 def starts_with(*signatures: bytes, at: int = 0) -> Matcher:
     return lambda head: head.startswith(signatures, at)
+
+
+def nearly(*signatures: bytes) -> Matcher:
+    """But for one bit, or for one byte of a signature that is long enough to spare it."""
+
+    def is_near(head: bytes, signature: bytes) -> bool:
+        wrong = [a ^ b for a, b in zip(head, signature, strict=False) if a != b]
+        return (
+            len(head) > len(signature)
+            and len(wrong) == 1
+            and (len(signature) >= _LONG_SIGNATURE or wrong[0].bit_count() == 1)
+        )
+
+    return lambda head: any(is_near(head, signature) for signature in signatures)

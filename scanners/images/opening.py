@@ -20,6 +20,7 @@ from keytrace.scanners.images.digest import watch_digest
 from keytrace.scanners.images.format import HEAD_SIZE, Format, Wrapper
 from keytrace.scanners.images.formats.swap import headerless
 from keytrace.scanners.images.image import Extent, Image
+from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import Damage, Problems
 from keytrace.scanners.images.source import (
     BLOCK_SIZE,
@@ -138,7 +139,9 @@ def _identify(path: str, source: Source, raw: bool, random_access: bool) -> Imag
         *(_leftovers(outer, name, name) for name, outer in reversed(wrappers)),
         check_digest,
     )
-    return Image(path, found.name, extents, found.measure(source), source.problems.messages, names)
+    if (size := found.measure(source)) is not None:
+        size += sum(extent.size for _, outer in wrappers for extent in outer.set_aside)
+    return Image(path, found.name, extents, size, source.problems.messages, names)
 
 
 def _recognise(source: Source, raw: bool) -> Format | Wrapper:
@@ -147,7 +150,15 @@ def _recognise(source: Source, raw: bool) -> Format | Wrapper:
         raise KeytraceError(
             f"{source.problems.image_name} is empty. Check for a full disk and capture again."
         )
-    return _RAW if raw else next(known for known in _known_formats() if known.matches(head))
+    if raw:
+        return _RAW
+    for known in _known_formats():
+        if known.resembles(head) and not known.matches(head):
+            source.problems.report(
+                f"seems to be {known.name} with a damaged signature, so it was not decompressed. "
+                "Copy it again or, if it is plain bytes, scan it with --raw."
+            )
+    return next(known for known in _known_formats() if known.matches(head))
 
 
 def _give_up(wrapper: Wrapper, source: Source) -> Format:
@@ -163,7 +174,10 @@ def _give_up(wrapper: Wrapper, source: Source) -> Format:
 
 def _read(found: Format, source: Source) -> Iterator[Extent]:
     try:
-        yield from found.read(source)
+        parts = PartCount(source.problems, "ranges")
+        for extent in found.read(source):
+            parts.add(extent.size)
+            yield extent
     except Damage as damage:
         source.problems.report(str(damage))
         yield from source.take_rest(FILE_LAYER)
@@ -171,6 +185,7 @@ def _read(found: Format, source: Source) -> Iterator[Extent]:
 
 def _leftovers(source: Source, format_name: str, layer: str) -> Iterator[Extent]:
     """Scan what a reader left unread, unless it is only padding."""
+    yield from source.set_aside
     end = source.position
     while (block := source.peek(BLOCK_SIZE)) and block == bytes(len(block)):
         source.skip(len(block))

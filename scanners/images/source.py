@@ -25,6 +25,10 @@ class Source(ABC):
     def __init__(self, problems: Problems) -> None:
         self.problems = problems
         self.position = 0
+        self.outermost: Source = self
+        """The file or pipe that this was decompressed from."""
+        self.set_aside: list[Extent] = []
+        """What a wrapper passed over, but left out of the image inside it."""
 
     @abstractmethod
     def read_at(self, offset: int, size: int) -> bytearray:

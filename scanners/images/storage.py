@@ -10,6 +10,7 @@ from functools import lru_cache
 from keytrace.scanners.images.problems import Problems
 
 _UNREADABLE_STEP = 4096
+_BLANK_STEP = 1 << 20
 
 
 class Storage(ABC):
@@ -24,6 +25,12 @@ class Storage(ABC):
         data = bytearray(max(0, min(size, self.size - offset)))
         self.read_into(offset, memoryview(data))
         return data
+
+    def is_blank(self, start: int, end: int) -> bool:
+        blocks = (
+            self.read(at, min(_BLANK_STEP, end - at)) for at in range(start, end, _BLANK_STEP)
+        )
+        return all(block == bytes(len(block)) for block in blocks)
 
 
 @dataclass(frozen=True, slots=True)

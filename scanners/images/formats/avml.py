@@ -14,7 +14,7 @@ from keytrace.scanners.images import codecs
 from keytrace.scanners.images.format import Format, starts_with
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
-from keytrace.scanners.images.ranges import ranges
+from keytrace.scanners.images.ranges import HEADER_SIZE, ranges
 from keytrace.scanners.images.source import BLOCK_SIZE, Source
 from keytrace.scanners.images.storage import DecodedStorage, StoredExtent
 
@@ -114,4 +114,11 @@ def _extent(frames: list[_Frame], address: int, problems: Problems) -> Extent:
     return StoredExtent(DecodedStorage(size, _FULL_FRAME, decode), 0, size, address)
 
 
-FORMATS = (Format("avml", starts_with(_SIGNATURE[:4]), _read),)
+FORMATS = (
+    Format(
+        "avml",
+        starts_with(_SIGNATURE[:4]),
+        _read,
+        resembles=starts_with(_STREAM_IDENTIFIER, at=HEADER_SIZE),
+    ),
+)

@@ -10,11 +10,13 @@ import bz2
 import lzma
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
-from keytrace.scanners.images.format import Matcher, Wrapper, starts_with
+from keytrace.scanners.images.format import HEAD_SIZE, Matcher, Wrapper, nearly, starts_with
+from keytrace.scanners.images.formats import lime
+from keytrace.scanners.images.limits import PartCount, check_unpacked_size
 from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.source import Source, StreamSource
 
@@ -63,9 +65,15 @@ def _unwrap(
     name: str, matches: Matcher, start: Callable[[], _Decompressor], source: Source
 ) -> Source:
     def blocks() -> Iterator[bytes]:
+        members, unpacked = PartCount(source.problems, f"{name} streams"), 0
         try:
-            while matches(bytes(source.peek(_INPUT_SIZE))):
-                yield from _member(source, start())
+            while matches(bytes(source.peek(HEAD_SIZE))):
+                before = unpacked
+                for block in _member(source, start()):
+                    unpacked += len(block)
+                    check_unpacked_size(source.problems, unpacked, source.outermost.position)
+                    yield block
+                members.add(unpacked - before)
         except EOFError:
             source.problems.report(str(cut_short(f"inside its {name} stream")))
         except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
@@ -74,7 +82,9 @@ def _unwrap(
                 f"Unpack it with another tool or, if it is not {name}, scan it with --raw."
             )
 
-    return StreamSource(blocks(), source.problems)
+    inner = StreamSource(blocks(), source.problems)
+    inner.outermost = source.outermost
+    return inner
 
 
 def _member(source: Source, decompressor: _Decompressor) -> Iterator[bytes]:
@@ -106,24 +116,39 @@ def _is_zlib(head: bytes) -> bool:
         return False
 
 
-def _wrapper(name: str, matches: Matcher, start: Callable[[], _Decompressor]) -> Wrapper:
-    return Wrapper(name, matches, partial(_unwrap, name, matches, start))
+def _inflates_to_lime(head: bytes) -> bool:
+    """Whatever its two bytes of zlib header are."""
+    try:
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(head[2:], 8) == lime.SIGNATURE
+    except zlib.error:
+        return False
+
+
+def _wrapper(name: str, signatures: Sequence[bytes], start: Callable[[], _Decompressor]) -> Wrapper:
+    matches = starts_with(*signatures)
+    unwrap = partial(_unwrap, name, matches, start)
+    return Wrapper(name, matches, unwrap, resembles=nearly(*signatures))
 
 
 FORMATS = (
-    _wrapper("gzip", starts_with(b"\x1f\x8b\x08"), lambda: _Inflater(16 + zlib.MAX_WBITS)),
-    _wrapper("zlib", _is_zlib, lambda: _Inflater(zlib.MAX_WBITS)),
+    _wrapper("gzip", [b"\x1f\x8b\x08"], lambda: _Inflater(16 + zlib.MAX_WBITS)),
+    Wrapper(
+        "zlib",
+        _is_zlib,
+        partial(_unwrap, "zlib", _is_zlib, lambda: _Inflater(zlib.MAX_WBITS)),
+        resembles=_inflates_to_lime,
+    ),
     _wrapper(
         "zstd",
-        starts_with(*_ZSTD),
+        _ZSTD,
         lambda: zstd.ZstdDecompressor(
             options={zstd.DecompressionParameter.window_log_max: MAX_WINDOW_LOG}
         ),
     ),
     _wrapper(
         "xz",
-        starts_with(b"\xfd7zXZ\x00"),
+        [b"\xfd7zXZ\x00"],
         lambda: lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=(1 << MAX_WINDOW_LOG) + (1 << 20)),
     ),
-    _wrapper("bzip2", starts_with(*_BZIP2), bz2.BZ2Decompressor),
+    _wrapper("bzip2", _BZIP2, bz2.BZ2Decompressor),
 )

@@ -12,12 +12,13 @@ from elftools.elf.structs import ELFStructs
 from keytrace.scanners.images.format import Format
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, cut_short
-from keytrace.scanners.images.source import FILE_LAYER, Source, StoredSource
+from keytrace.scanners.images.source import BLOCK_SIZE, FILE_LAYER, Source, StoredSource
 
 VIRTUAL_LAYER = "virtual"
 MAX_SEGMENTS = 1 << 19
 
 _PN_XNUM = 0xFFFF
+_PAGE = 4096
 _MAX_LOOK_AHEAD = 64 << 20
 
 
@@ -42,7 +43,7 @@ def _read(source: Source) -> Iterator[Extent]:
     segments = sorted(_segments(source))
     is_process = not any(s.physical for s in segments) and any(s.virtual for s in segments)
     for segment in segments:
-        yield from source.take(segment.offset - source.position, source.position, FILE_LAYER)
+        yield from _unlisted(source, segment.offset - source.position, is_process)
         if not segment.is_memory:
             address, layer = segment.offset, FILE_LAYER
         elif is_process:
@@ -58,7 +59,19 @@ def _read(source: Source) -> Iterator[Extent]:
         yield from source.take(segment.size - seen, address + seen, layer)
         if (present := source.position - segment.offset) < segment.size:
             raise cut_short(f"{present:,} bytes into the segment at {address:#x}")
-    yield from source.take_rest(FILE_LAYER)
+    yield from _unlisted(source, 1 << 64, is_process)
+
+
+def _unlisted(source: Source, size: int, is_process: bool) -> Iterator[Extent]:
+    """After its headers, the core of a machine has only padding and names outside its segments."""
+    if size >= _PAGE and source.position and not is_process:
+        start = source.peek(min(size, BLOCK_SIZE))
+        if len(start) >= _PAGE and start != bytes(len(start)):
+            source.problems.report(
+                f"has data at offset {source.position:#x} that no segment lists, so it was "
+                "scanned without addresses. Copy or dump it again."
+            )
+    return source.take(size, source.position, FILE_LAYER)
 
 
 def _segments(source: Source) -> Iterator[_Segment]:
@@ -79,7 +92,7 @@ def _segments(source: Source) -> Iterator[_Segment]:
     if not count or header.e_phentsize != structs.Elf_Phdr.sizeof():
         raise Damage("has no valid ELF segment table. If it is plain bytes, scan it with --raw.")
     for entry in _table(source, structs.Elf_Phdr, header.e_phoff, count):
-        if entry.p_filesz:
+        if entry.p_filesz and entry.p_type in ("PT_LOAD", "PT_NOTE"):
             is_memory = entry.p_type == "PT_LOAD"
             yield _Segment(entry.p_offset, entry.p_filesz, is_memory, entry.p_paddr, entry.p_vaddr)
 

@@ -11,14 +11,18 @@ from array import array
 import numpy as np
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.images.format import Wrapper, starts_with
+from keytrace.scanners.images.format import Wrapper, nearly, starts_with
+from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.source import Source, StoredSource, stored
-from keytrace.scanners.images.storage import Storage
+from keytrace.scanners.images.storage import Storage, StoredExtent
 
 MAX_WRITES = 5_000_000
 """QEMU writes 16 KiB at a time, so this is about 70 GiB after compression."""
+MAX_OVERLAPPING = 10_000
+"""Only headers and bitmaps are written more than once."""
 
+_NAME, _SIGNATURE = "flattened", b"makedumpfile\0"
 _HEADER_SIZE = 4096
 _RECORD = struct.Struct(">qq")
 _END = (-1, -1)
@@ -27,13 +31,29 @@ _MOST_UNWRITTEN = 1 << 30
 
 def _unwrap(source: Source) -> Source:
     log = stored(source)
-    return StoredSource(_Replay(log.storage, _index(log)), source.problems)
+    replay = _Replay(log.storage, _index(log))
+    overlapping = replay.overlapping_writes()
+    if len(overlapping) > MAX_OVERLAPPING:
+        raise _too_many(log, f"{MAX_OVERLAPPING:,} overlapping")
+    # A damaged offset can lay one write over another, and leave no other trace.
+    log.set_aside = [
+        StoredExtent(log.storage, at, size, at, _NAME) for at, size in overlapping.tolist() if size
+    ]
+    return StoredSource(replay, source.problems)
+
+
+def _too_many(log: Source, how_many: str) -> KeytraceError:
+    return KeytraceError(
+        f"{log.problems.image_name} has more than {how_many} flattened records. "
+        "Rearrange it with `makedumpfile -R` and scan the result."
+    )
 
 
 def _index(log: StoredSource) -> list[np.ndarray]:
     """Return each write's offset in the dump, its size, and its position in the log."""
     offsets, sizes, positions = array("q"), array("I"), array("q")
     log.read(_HEADER_SIZE)
+    parts = PartCount(log.problems, "records")
     while len(record := log.peek(_RECORD.size)) == _RECORD.size:
         offset, size = _RECORD.unpack(record)
         if (offset, size) == _END:
@@ -43,12 +63,10 @@ def _index(log: StoredSource) -> list[np.ndarray]:
             log.problems.report(f"has a damaged record at offset {log.position:#x}. Dump it again.")
             break
         if len(offsets) == MAX_WRITES:
-            raise KeytraceError(
-                f"{log.problems.image_name} has more than {MAX_WRITES:,} flattened records. "
-                "Rearrange it with `makedumpfile -R` and scan the result."
-            )
+            raise _too_many(log, f"{MAX_WRITES:,}")
         log.skip(_RECORD.size)
         size = min(size, log.size - log.position)
+        parts.add(size)
         offsets.append(offset)
         sizes.append(size)
         positions.append(log.position)
@@ -72,6 +90,12 @@ class _Replay(Storage):
         np.maximum.accumulate(self._reach, out=self._reach)
         self.size = int(self._reach.max(initial=0))
 
+    def overlapping_writes(self) -> np.ndarray:
+        """The position and size of each write that shares bytes with another."""
+        shares = self._offsets[1:] < self._reach[:-1]
+        chosen = np.flatnonzero(np.append(shares, False) | np.insert(shares, 0, False))
+        return np.column_stack((self._positions[chosen], self._sizes[chosen]))
+
     def read_into(self, offset: int, buffer: memoryview) -> None:
         buffer[:] = bytes(len(buffer))
         end = offset + len(buffer)
@@ -84,4 +108,8 @@ class _Replay(Storage):
                 self._log.read_into(position + low - start, buffer[low - offset : high - offset])
 
 
-FORMATS = (Wrapper("flattened", starts_with(b"makedumpfile\0"), _unwrap, random_access=True),)
+FORMATS = (
+    Wrapper(
+        _NAME, starts_with(_SIGNATURE), _unwrap, random_access=True, resembles=nearly(_SIGNATURE)
+    ),
+)

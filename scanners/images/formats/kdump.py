@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from keytrace.scanners.images import codecs
-from keytrace.scanners.images.format import Format, starts_with
+from keytrace.scanners.images.format import Format, nearly, starts_with
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
 from keytrace.scanners.images.runs import consecutive_runs
 from keytrace.scanners.images.source import FILE_LAYER, Source, StoredSource, stored
 from keytrace.scanners.images.storage import DecodedStorage, Storage, StoredExtent
 
+_SIGNATURE = b"KDUMP   "
 # From `status` on, and from `dump_level` on. The size of a long moves both.
 _HEADERS_64 = (struct.Struct("<424xIIII"), struct.Struct("<8xII"))
 _HEADERS_32 = (struct.Struct("<412xIIII"), struct.Struct("<4xII"))
@@ -89,13 +90,14 @@ def _pages(source: StoredSource, header: _Header) -> Iterator[Extent]:
     """Leave the source after the last byte that a descriptor accounts for."""
     dump, page_size = source.storage, header.page_size
     table = source.position = header.descriptors
+    stored_pages = _StoredPages(source)
     for frames in _dumped_frames(dump, header):
         listed = dump.read(table, len(frames) * _DESCRIPTOR.itemsize)
         table += len(listed)
         descriptors = np.frombuffer(listed, _DESCRIPTOR, len(listed) // _DESCRIPTOR.itemsize)
         ends = np.minimum(descriptors["offset"], dump.size) + descriptors["size"]
         written = (descriptors["size"] > 0) & (ends <= dump.size)
-        source.position = max(source.position, table, int(ends[written].max(initial=0)))
+        stored_pages.add(descriptors["offset"][written], ends[written])
         present, descriptors = frames[: len(written)][written], descriptors[written]
         decode = partial(_decode, dump, source.problems, page_size, present, descriptors)
         pages = DecodedStorage(len(present) * page_size, _DECODED_SIZE, decode)
@@ -105,6 +107,40 @@ def _pages(source: StoredSource, header: _Header) -> Iterator[Extent]:
             start += count * page_size
         if len(present) < len(frames):
             source.problems.report(str(cut_short("before all the pages that its bitmap lists")))
+    stored_pages.finish(table)
+
+
+class _StoredPages:
+    """Pages are written one after another, so bytes between two are a page that is lost."""
+
+    def __init__(self, source: StoredSource) -> None:
+        self._source = source
+        self._first: int | None = None
+        self._reach = 0
+        self._has_stray_bytes = False
+
+    def add(self, offsets: np.ndarray, ends: np.ndarray) -> None:
+        if not len(offsets):
+            return
+        if self._first is None:
+            self._first = self._reach = int(offsets[0])
+        reach = np.maximum.accumulate(np.insert(ends, 0, self._reach))
+        for index in np.flatnonzero(offsets > reach[:-1]):
+            self._check_gap(int(reach[index]), int(offsets[index]))
+        self._reach = int(reach[-1])
+
+    def finish(self, table_end: int) -> None:
+        self._check_gap(table_end, self._first or 0)
+        self._source.position = max(table_end, self._reach)
+        if self._has_stray_bytes or self._first is None:
+            self._source.problems.report(
+                "has a damaged list of pages, which leaves some out. Copy or dump it again."
+            )
+
+    def _check_gap(self, start: int, end: int) -> None:
+        self._has_stray_bytes = self._has_stray_bytes or not self._source.storage.is_blank(
+            start, end
+        )
 
 
 def _dumped_frames(dump: Storage, header: _Header) -> Iterator[np.ndarray]:
@@ -137,7 +173,7 @@ def _decode(
         if entry in pages:
             continue
         offset, size, flags, _ = entry
-        size = min(size, page_size)
+        size = size if size <= page_size else 0
         data = nearby[offset - start :][:size] if offset >= start else dump.read(offset, size)
         page = _CODECS[flags](data, page_size) if flags in _CODECS else None if flags else data
         if page is None or len(page) != page_size:
@@ -147,4 +183,8 @@ def _decode(
     return b"".join(pages[entry] for entry in entries)
 
 
-FORMATS = (Format("kdump", starts_with(b"KDUMP   "), _read, random_access=True),)
+FORMATS = (
+    Format(
+        "kdump", starts_with(_SIGNATURE), _read, random_access=True, resembles=nearly(_SIGNATURE)
+    ),
+)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from keytrace.scanners.images.format import Format, starts_with
 from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.ranges import (
     HEADER_SIZE,
@@ -67,7 +68,9 @@ def _measure(source: Source) -> int | None:
     if not isinstance(source, StoredSource):
         return None
     offset = total = 0
+    parts = PartCount(source.problems, "ranges")
     while found := _range_at(source.storage, offset):
+        parts.add(found.size)
         offset += HEADER_SIZE + found.size
         total += found.size
     return total if offset == source.size else None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from keytrace.scanners.images.format import Format, starts_with
 from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import Damage, cut_short
 from keytrace.scanners.images.source import BLOCK_SIZE, FILE_LAYER, Source
 from keytrace.scanners.images.storage import extent_of
@@ -44,6 +45,7 @@ class _RamBlock:
 class _Stream:
     def __init__(self, source: Source) -> None:
         self._source = source
+        self._parts = PartCount(source.problems, "records")
         self._machine = ""
         self._page_size = 4096
         self._block: _RamBlock | None = None
@@ -54,6 +56,7 @@ class _Stream:
         self._bytes(len(_SIGNATURE))
         kind = None
         while kind != _SECTION_END:
+            self._parts.add(0)
             kind = self._number(1)
             if kind == _CONFIGURATION:
                 self._machine = self._name(length_size=4)
@@ -88,6 +91,7 @@ class _Stream:
         while True:
             word = self._number(8)
             offset, flags = word & ~_FLAGS, word & _FLAGS
+            self._parts.add(self._page_size if flags & (_ZERO | _PAGE) else 0)
             if flags == _EOS:
                 return
             if flags == _MEM_SIZE:
@@ -110,6 +114,7 @@ class _Stream:
     def _list_blocks(self, total: int) -> None:
         """Only the main RAM of a PC has a known place. Other blocks are layers of their own."""
         while total > 0:
+            self._parts.add(0)
             name, size = self._name(), self._number(8)
             if not name or size >= 1 << 62 or len(self.blocks) == _MAX_RAM_BLOCKS:
                 raise self._unreadable("a damaged list of RAM blocks")

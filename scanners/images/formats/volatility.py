@@ -5,6 +5,7 @@ This is the one way into keytrace/volatility/, which is optional and has a licen
 """
 
 import os
+import struct
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +17,15 @@ from keytrace.scanners.images.format import Format, starts_with
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, cut_short
 from keytrace.scanners.images.source import FILE_LAYER, Source, StoredSource, stored
-from keytrace.scanners.images.storage import FileStorage
+from keytrace.scanners.images.storage import FileStorage, Storage, StorageSlice
 
 INSTALL = "Install it with `pip install 'keytrace[volatility]'`"
 VMEM_LAYER = "vmem"
 
+_CRASH_HEADER_SIZES = {b"PAGEDUMP": 4096, b"PAGEDU64": 8192}
+_BITMAP_SIGNATURES = (b"SDMPDUMP", b"FDMPDUMP")
+_SUMMARY = struct.Struct("<32xQ")
+"""Up to the offset of the first page."""
 _VMWARE = (b"\xd0\xbe\xd2\xbe", b"\xd1\xba\xd1\xba", b"\xd2\xbe\xd2\xbe", b"\xd3\xbe\xd3\xbe")
 
 
@@ -28,10 +33,18 @@ def _read_crash_dump(source: Source) -> Iterator[Extent]:
     with _asking_volatility(source, "a Windows crash dump"):
         from keytrace.volatility.layers import crash_dump_segments
 
-        segments, is_all_of_ram = crash_dump_segments(stored(source).storage)
+        segments, is_all_of_ram = crash_dump_segments(_crash_header(stored(source).storage))
     if not is_all_of_ram:
         source.problems.report("holds only part of RAM. Have Windows write a complete dump.")
     yield from _lay_out(source, segments, FILE_LAYER)
+
+
+def _crash_header(dump: Storage) -> Storage:
+    """Volatility believes any count, and would take all of RAM for more of the map."""
+    size = _CRASH_HEADER_SIZES[bytes(dump.read(0, 8))]
+    if (summary := dump.read(size, _SUMMARY.size)).startswith(_BITMAP_SIGNATURES):
+        (size,) = _SUMMARY.unpack(summary)
+    return StorageSlice(dump, 0, size + _SUMMARY.size)
 
 
 def _read_snapshot(source: Source) -> Iterator[Extent]:
@@ -110,7 +123,7 @@ def _lay_out(
 FORMATS = (
     Format(
         "windows-crash",
-        starts_with(b"PAGEDUMP", b"PAGEDU64"),
+        starts_with(*_CRASH_HEADER_SIZES),
         _read_crash_dump,
         measure=lambda source: source.size,
         random_access=True,

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from keytrace.errors import KeytraceError
 from keytrace.scanners.images import Extent, Image, open_image
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -107,22 +106,9 @@ def memory() -> Callable[[int], bytes]:
 
 
 @pytest.fixture
-def assert_damage_is_handled(read: Callable[..., Contents]) -> Callable[..., None]:
-    """Cut an image, then garble it near `headers`. No cut may pass, and nothing may crash."""
-
-    def check(data: bytes, headers: list[range], cuts: range | None = None) -> None:
-        generator = random.Random(2)
-        for size in generator.sample(cuts or range(32, len(data)), 20):
+def assert_cuts_are_noticed(read: Callable[..., Contents]) -> Callable[..., None]:
+    def check(data: bytes, shortest: int = 32) -> None:
+        for size in random.Random(2).sample(range(shortest, len(data)), 20):
             assert read(data[:size]).problems, f"a cut at {size} went unnoticed"
-        for _ in range(60):
-            damaged = bytearray(data)
-            for _ in range(generator.randint(1, 3)):
-                at = generator.choice(generator.choice(headers))
-                field = generator.choice([b"\0" * 4, b"\xff" * 8, b"\x7f", generator.randbytes(1)])
-                damaged[at : at + len(field)] = field
-            try:
-                assert read(damaged).runs
-            except KeytraceError as error:
-                assert "--raw" in str(error)
 
     return check

@@ -65,9 +65,8 @@ def test_wrong_checksum_is_a_problem_and_the_key_is_still_placed(read, sample, k
 
 
 @pytest.mark.parametrize("tool", TOOLS)
-def test_damage_is_handled(assert_damage_is_handled, sample, tool):
-    packed = pack(tool, sample("ok.lime"))
-    assert_damage_is_handled(packed, [range(40), range(len(packed))])
+def test_cut_is_noticed(assert_cuts_are_noticed, sample, tool):
+    assert_cuts_are_noticed(pack(tool, sample("ok.lime")))
 
 
 def test_window_past_the_limit_is_a_problem(read, memory):

@@ -54,6 +54,13 @@ def test_bytes_that_two_segments_share_are_given_once(read, memory):
     assert (found.layer(), found.problems) == ({0x1000: data}, "")
 
 
+@pytest.mark.parametrize("field", [0, 32], ids=["type", "size"])
+def test_ram_that_a_damaged_segment_leaves_out_is_a_problem(read, memory, field):
+    image = bytearray(core([(PT_NOTE, 0, 0, memory(99)), (PT_LOAD, 0, 0x1000, memory(8192))]))
+    struct.pack_into("<I", image, 64 + 56 + field, 4096)
+    assert "no segment lists" in read(image).problems
+
+
 def test_program_is_not_a_core(read):
     assert read(sys.executable).image.format == "raw"
 
@@ -91,6 +98,6 @@ def test_core_that_makedumpfile_compressed_is_the_same(read, memory, tmp_path, o
     assert found.layer() == {4096: ram}
 
 
-def test_damage_is_handled(assert_damage_is_handled, memory):
+def test_cut_is_noticed(assert_cuts_are_noticed, memory):
     image = core([(PT_NOTE, 0, 0, memory(99)), (PT_LOAD, 0, 0x1000, memory(4096))])
-    assert_damage_is_handled(image, [range(4, 64 + 2 * 56)])
+    assert_cuts_are_noticed(image)

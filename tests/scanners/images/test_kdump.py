@@ -86,16 +86,33 @@ def test_problems_are_capped(read, memory):
 
 def test_later_flattened_write_wins(read):
     found = read(flatten((4, b"efghijkl"), (20, b"end"), (0, b"abcdEF"), (6, b"G")))
-    assert (found.runs, found.problems) == ({("", 0): b"abcdEFGhijkl" + bytes(8) + b"end"}, "")
+    assert (found.layer(), found.problems) == ({0: b"abcdEFGhijkl" + bytes(8) + b"end"}, "")
 
 
-def test_damage_is_handled(assert_damage_is_handled, memory):
+def test_flattened_write_that_another_covers_is_still_scanned(read, key):
+    assert read(flatten((0, key), (0, bytes(40)))).find(key) == [("flattened", 4112)]
+
+
+@pytest.mark.parametrize("lost", range(3))
+def test_page_that_no_descriptor_leads_to_is_a_problem(read, memory, lost):
+    image = bytearray(kdump({frame: memory(PAGE) for frame in range(3)}))
+    table, other = 6 * PAGE, (lost + 1) % 3
+    image[table + 24 * lost : table + 24 * lost + 24] = image[table + 24 * other :][:24]
+    assert read(image).problems
+
+
+def test_page_that_the_bitmap_lost_is_a_problem(read, memory):
+    image = bytearray(kdump({frame: memory(PAGE) for frame in range(3)}))
+    image[4 * PAGE] = 0b101
+    assert "leaves some out" in read(image).problems
+
+
+def test_cut_is_noticed(assert_cuts_are_noticed, memory):
     image = kdump({1: memory(PAGE), 9: memory(PAGE)})
-    fields = [range(424, 444), range(PAGE, PAGE + 16), range(6 * PAGE, 6 * PAGE + 48)]
-    assert_damage_is_handled(image, fields)
+    assert_cuts_are_noticed(image)
 
 
-def test_damage_to_the_flattened_log_is_handled(assert_damage_is_handled, memory):
+def test_cut_in_the_flattened_log_is_noticed(assert_cuts_are_noticed, memory):
     image = kdump({1: memory(PAGE), 9: memory(PAGE)})
     log = flatten((0, image[:500]), (500, image[500:]))
-    assert_damage_is_handled(log, [range(4096, 4112), range(4612, 4628)])
+    assert_cuts_are_noticed(log)

@@ -72,9 +72,9 @@ def test_cut_avml_keeps_its_whole_frames(read, memory):
     assert read(avml({0: data})[:-1000]).layer() == {0: data[: 4 << 16]}
 
 
-@pytest.mark.parametrize(("name", "second"), [("ok.lime", 8224), ("ok.avml", 459)])
-def test_damage_is_handled(assert_damage_is_handled, sample, name, second):
-    assert_damage_is_handled(sample(name), [range(56), range(second - 8, second + 56)])
+@pytest.mark.parametrize("name", ["ok.lime", "ok.avml"])
+def test_cut_is_noticed(assert_cuts_are_noticed, sample, name):
+    assert_cuts_are_noticed(sample(name))
 
 
 @pytest.mark.parametrize("algorithm", ["md5", "sha1", "sha256", "sha512"])

@@ -62,5 +62,5 @@ def test_device_state_is_scanned(read, sample):
     assert [layer for layer, _ in read(sample("qemu.migration")).find(b"fw_cfg")] == ["file"]
 
 
-def test_damage_is_handled(assert_damage_is_handled, sample):
-    assert_damage_is_handled(sample("qemu.migration"), [range(8, 0xE8)])
+def test_cut_is_noticed(assert_cuts_are_noticed, sample):
+    assert_cuts_are_noticed(sample("qemu.migration"))

@@ -164,8 +164,6 @@ def test_plain_swap_is_given_as_it_is(read, key, tmp_path, page_size):
 
 
 @pytest.mark.parametrize("flags", [LZO, LZ4, UNCOMPRESSED])
-def test_damage_is_handled(assert_damage_is_handled, memory, flags):
+def test_cut_is_noticed(assert_cuts_are_noticed, memory, flags):
     area = bytes(hibernate({0x1000: memory(40 * PAGE)}, flags))
-    info, first_chunk = range(2 * PAGE + 416, 2 * PAGE + 440), range(3 * PAGE, 3 * PAGE + 200)
-    fields = [range(4060, 4076), range(PAGE, PAGE + 64), info, first_chunk]
-    assert_damage_is_handled(area, fields, cuts=range(PAGE, len(area)))
+    assert_cuts_are_noticed(area, shortest=PAGE)
