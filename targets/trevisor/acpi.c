@@ -26,7 +26,8 @@ struct PACKED local_apic {
 u64 iommu_registers;
 u16 sleep_port;
 static struct table *root;
-static u32 *waking_vector, guest_waking_vector;
+static const u32 *waking_vector;
+static bool is_asleep;
 
 static struct table *find_root(void)
 {
@@ -84,15 +85,14 @@ void acpi_init(void)
 	hide(find("MCFG"));
 }
 
-/* Whichever state the guest asks for, the key goes first, and waking leads back here. */
-void acpi_control(struct cpu *cpu, struct access *access)
+/* Whichever state the guest asks for, the key goes first. */
+void acpi_control(struct access *access)
 {
 	if (!access->is_write) {
 		access->value = port_read(access->address, access->size);
 	} else if (access->value << 8 * (access->address - sleep_port) & SLEEP_ENABLE) {
-		wipe_all_cpus(cpu);
-		guest_waking_vector = *waking_vector;
-		*waking_vector = LOW_START;
+		wipe_all_cpus();
+		is_asleep = true;
 		asm volatile("wbinvd");
 		port_write(access->address, access->size, access->value);
 		halt();
@@ -101,7 +101,11 @@ void acpi_control(struct cpu *cpu, struct access *access)
 	}
 }
 
-u32 acpi_guest_waking_vector(void)
+/* Returns where the guest wants to go on. */
+u32 acpi_wake(void)
 {
-	return guest_waking_vector;
+	if (!is_asleep)
+		panic("something other than the guest has reset a CPU");
+	is_asleep = false;
+	return *waking_vector;
 }

@@ -16,7 +16,6 @@
 #define ICR_ASSERT BIT(14)
 #define ICR_MODE(value) ((value) >> 8 & 7)
 #define ICR_SHORTHAND(value) ((value) >> 18 & 3)
-#define RESET_PORT 0xcf9
 
 enum { FIXED, LOWEST_PRIORITY, NMI = 4, INIT, START_UP };
 enum { NO_SHORTHAND, ALL_BUT_SELF = 3 };
@@ -24,6 +23,11 @@ enum { NO_SHORTHAND, ALL_BUT_SELF = 3 };
 struct cpu cpus[MAX_CPUS], *starting_cpu = cpus;
 int cpu_count;
 static atomic_bool is_stopping;
+
+static u8 own_id(void)
+{
+	return mmio_read(APIC_ID) >> 24;
+}
 
 static void signal_cpu(const struct cpu *cpu, int mode, u8 vector)
 {
@@ -76,7 +80,7 @@ static void act_out(struct cpu *cpu, u32 command)
 
 static void guest_sends(u32 command)
 {
-	u8 self = mmio_read(APIC_ID) >> 24, destination = mmio_read(ICR_DESTINATION) >> 24;
+	u8 self = own_id(), destination = mmio_read(ICR_DESTINATION) >> 24;
 
 	switch (ICR_MODE(command)) {
 	case FIXED:
@@ -126,26 +130,17 @@ void await_start(struct cpu *cpu)
 }
 
 /* Returns once no CPU has the key, and the others have halted. */
-void wipe_all_cpus(struct cpu *self)
+void wipe_all_cpus(void)
 {
 	wipe_key();
-	self->has_key = false;
 	is_stopping = true;
 	for (struct cpu *cpu = cpus; cpu < cpus + cpu_count; cpu++) {
+		if (cpu->apic_id == own_id())
+			cpu->has_key = false;
 		if (cpu->has_key)
 			kick(cpu);
 		while (cpu->has_key)
 			relax();
 		cpu->is_kicked = false;
 	}
-}
-
-/* The reset clears every CPU's key. */
-_Noreturn void panic(const char *reason)
-{
-	print("\r\nHypervisor panic - ");
-	print(reason);
-	print("\r\n");
-	outb(6, RESET_PORT);
-	halt();
 }

@@ -3,7 +3,7 @@
  * The ways into the hypervisor, and the way out to the guest.
  *
  * A CPU arrives from the boot loader in protected mode, or in real mode from a
- * start-up signal or from S3. Either way it goes to long mode, with the first
+ * start-up signal or a reset. Either way it goes to long mode, with the first
  * 512 GiB identity-mapped, and calls cpu_main() on the stack of `starting_cpu`.
  * The hypervisor uses neither FS, GS nor a task state, so the guest's stay loaded.
  *

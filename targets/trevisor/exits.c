@@ -18,7 +18,7 @@
 /* A port without a handler seems not to be there. */
 static struct guarded_ports {
 	u16 first, count;
-	void (*handler)(struct cpu *cpu, struct access *access);
+	void (*handler)(struct access *access);
 } guarded_ports[] = {
 	{ 0, 2, acpi_control },	     /* at `sleep_port` */
 	{ 0xcf8, 8, pci_access },
@@ -108,7 +108,7 @@ static bool port(struct cpu *cpu)
 	for (struct guarded_ports *at = guarded_ports; at < guarded_ports + COUNT(guarded_ports); at++)
 		if (at->handler && access.address >= at->first &&
 		    access.address + access.size <= (u64)at->first + at->count)
-			at->handler(cpu, &access);
+			at->handler(&access);
 	if (!access.is_write)
 		*rax = (access.size == 4 ? 0 : *rax & ~mask) | (access.value & mask);
 	skip(&cpu->vmcb, cpu->vmcb.exit_info2 - cpu->vmcb.rip);

@@ -16,6 +16,7 @@ static void set_up(const struct multiboot *boot)
 	memcpy((void *)LOW_START, real_mode_entry, real_mode_end - real_mode_entry);
 	/* Any device can send an SMI, and its handler would be able to read the key. */
 	memcpy((void *)SMI_ENTRY, RSM, 2);
+	capture_reset();
 }
 
 _Noreturn void cpu_main(struct cpu *cpu, const struct multiboot *boot)
@@ -31,7 +32,7 @@ _Noreturn void cpu_main(struct cpu *cpu, const struct multiboot *boot)
 		set_up(boot);
 		load_linux(cpu, boot);
 	} else {
-		reset_to_real_mode(cpu, acpi_guest_waking_vector());
+		reset_to_real_mode(cpu, acpi_wake());
 	}
 	pci_pin();
 	iommu_enable();

@@ -14,6 +14,8 @@ from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 FOLDER = Path(__file__).parent
 LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h
 DISK = "/dev/sda"
+# These two would be a third of all the stores in a boot.
+QUICK_BOOT = "cryptomgr.notests initcall_blacklist=jent_mod_init"
 FROM_TRESOR = ("aes-cbc.S", "debug-registers.S", "source.c", "stage.S")
 THEIR_HEADERS = ("aes-macros.h", "cpukey-uapi.h", "stage.h", "transit.h")
 
@@ -34,7 +36,7 @@ FIRMWARE = Firmware(
 
 def boot_under_hypervisor(files: BootFiles) -> Sequence[str]:
     modules = f"{files.kernel},{files.initramfs}"
-    arguments = f"{files.kernel_arguments} nokaslr"
+    arguments = f"{files.kernel_arguments} nokaslr {QUICK_BOOT}"
     return "-kernel", str(files.firmware), "-initrd", modules, "-append", arguments
 
 
@@ -53,8 +55,9 @@ PLATFORM = replace(
         *("-device", "intel-iommu,intremap=off", "-device", "ich9-ahci,id=sata"),
         *("-machine", "vmport=off", *PC.options),
     ),
-    # The hypervisor intercepts the APIC's page, and not its MSRs.
-    cpu_models={"tcg": f"{PC.cpu_models['tcg']},x2apic=off"},
+    # The hypervisor intercepts the APIC's page, and not its MSRs. With ERMS, Linux would copy
+    # memory in a way that QEMU emulates byte by byte.
+    cpu_models={"tcg": f"{PC.cpu_models['tcg']},x2apic=off,erms=off"},
     boot=boot_under_hypervisor,
     attach_disk=attach_disk,
     debian_kernel="6.12-cloud-amd64",

@@ -6,7 +6,6 @@
 #include "trevisor.h"
 
 #define ADDRESS_PORT 0xcf8
-#define RESET_PORT 0xcf9
 #define DATA_PORT 0xcfc
 #define ENABLE BIT(31)
 
@@ -17,6 +16,9 @@
 
 #define HOST_BRIDGE 0x00
 #define MAPPED_CONFIGURATION 0x60
+#define FIRMWARE_SHADOW 0x90
+#define SHADOW_READS 0x10
+#define SHADOW_WRITES 0x20
 #define ISA_BRIDGE 0xf8
 #define ACPI_BASE 0x40
 #define ACPI_CONTROL 0x44
@@ -62,6 +64,12 @@ void pci_pin(void)
 	write_word(ahci_function, AHCI_MEMORY_BAR, ahci_registers);
 }
 
+void pci_protect_firmware(bool is_protected)
+{
+	choose(HOST_BRIDGE, FIRMWARE_SHADOW);
+	outb(SHADOW_READS | (is_protected ? 0 : SHADOW_WRITES), DATA_PORT);
+}
+
 /* The guest can ask for the size of the pinned BAR, by writing ones, but cannot move it. */
 static void pinned_bar(struct access *access, u8 offset)
 {
@@ -85,13 +93,10 @@ static void data_access(struct access *access)
 		port_write(access->address, access->size, access->value);
 }
 
-void pci_access(struct cpu *cpu, struct access *access)
+void pci_access(struct access *access)
 {
-	if (access->address == RESET_PORT && access->is_write && access->value & BIT(2)) {
-		wipe_all_cpus(cpu);
-		outb(access->value, RESET_PORT);
-		halt();
-	}
+	if (access->address == RESET_PORT && access->is_write && access->value & BIT(2))
+		reset_machine();
 	lock(&device_lock);
 	if (access->address == ADDRESS_PORT && access->size == 4) {
 		if (access->is_write)

@@ -15,6 +15,7 @@
 #define MAX_CPUS 16
 #define SECTOR 512
 #define APIC 0xfee00000
+#define RESET_PORT 0xcf9
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI };
 
@@ -56,8 +57,8 @@ enum { USABLE = 1, RESERVED = 2 };
 extern u64 iommu_registers;
 extern u16 sleep_port;
 void acpi_init(void);
-void acpi_control(struct cpu *cpu, struct access *access);
-u32 acpi_guest_waking_vector(void);
+void acpi_control(struct access *access);
+u32 acpi_wake(void);
 
 /* ahci.c */
 extern u64 ahci_registers;
@@ -73,9 +74,8 @@ void start_other_cpus(void);
 void apic_write(struct access *access);
 bool take_guest_nmi(struct cpu *cpu, bool wait);
 void await_start(struct cpu *cpu);
-void wipe_all_cpus(struct cpu *cpu);
+void wipe_all_cpus(void);
 _Noreturn void halt(void);
-_Noreturn void panic(const char *reason);
 
 /* decode.c */
 struct move {
@@ -133,6 +133,12 @@ void map_pages(u64 *space, u64 start, u64 length);
 extern u16 ahci_function;
 void pci_init(void);
 void pci_pin(void);
-void pci_access(struct cpu *cpu, struct access *access);
+void pci_protect_firmware(bool is_protected);
+void pci_access(struct access *access);
+
+/* reset.c */
+void capture_reset(void);
+_Noreturn void reset_machine(void);
+_Noreturn void panic(const char *reason);
 
 #endif

@@ -10,6 +10,8 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from keytrace.harness.dma.device import attach
+from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.failure import GuestError
 from keytrace.harness.firmware import build_target
 from keytrace.harness.guest import boot
@@ -31,16 +33,19 @@ WRONG_KEY = b"that is not this disk's key"
 CONTROLLER, CHIPSET = "/sys/bus/pci/devices/0000:00:01.0", "/sys/bus/pci/devices/0000:00:1f.0"
 AHCI_BAR, CHIPSET_BAR, HOST_STATE_MSR = 0x24, 0xF0, 0xC0010117
 IOMMU_COMMAND, IOMMU_STATUS, TRANSLATING = 0xFED90018, 0xFED9001C, 1 << 31
+INTERRUPT_MESSAGES, SMI, INIT, SMM_SAVED_STATE = 0xFEE00000, 0x200, 0x500, 0x3FE00
 READ_DMA_EXT, WRITE_DMA_EXT, READ_PIO, WRITE_PIO = 0x25, 0x35, 0x20, 0x30
 
 
 @asynccontextmanager
-async def running(trial, cpus=2, **hardware):
+async def running(trial, cpus=2, with_device=False, **hardware):
     target = replace(TARGET, drivers=(*TARGET.drivers, "msr"))
     system = build_target(target, None, PROGRAMS)
     arguments = (*trial.boot_arguments, "iomem=relaxed")
     machine = Hardware(cpus=cpus, memory_mib=TARGET.memory_mib, kernel_arguments=arguments)
     machine = replace(machine, **hardware).on(TARGET.platform)
+    if with_device:
+        machine = CONFIGURATIONS["no-iommu"].equip(machine)
     async with boot(system, machine, [2**23]) as guest:
         await give_wrong_key_and_then_right(guest, trial)
         await guest.plant_canary()
@@ -123,6 +128,19 @@ async def check_nmis_and_hotplug_reach_the_guest(guest, trial):
     await guest.run(f"until {count} | grep -q 1; do usleep 10000; done")
 
 
+async def check_smi_from_a_device_does_nothing(guest, trial):
+    device = await attach(guest)
+    for cpu in range(2):
+        await device.write(INTERRUPT_MESSAGES | cpu << 12, SMI.to_bytes(4, "little"))
+    assert any(await guest.read_memory(SMM_SAVED_STATE, 512))
+
+
+async def check_init_from_a_device_stops_the_machine(guest):
+    with pytest.raises(GuestError, match="something other than the guest has reset a CPU"):
+        await (await attach(guest)).write(INTERRUPT_MESSAGES, INIT.to_bytes(4, "little"))
+        await guest.run("sleep 60")
+
+
 async def check_descriptors_and_vectors(guest, trial):
     async def ask(command, part="none", address=0):
         return await guest.run(f"raw-ahci {CONTROLLER}/resource5 {command} {part} {address}")
@@ -142,15 +160,16 @@ async def check_descriptors_and_vectors(guest, trial):
     await guest.run(f"echo {name} > {driver}/bind; until [ -b /dev/sda ]; do usleep 9000; done")
 
 
-async def test_root_cannot_get_past_the_hypervisor_and_loses_no_data():
+async def test_nothing_gets_past_the_hypervisor_and_no_data_is_lost():
     """One guest takes every check in turn, since Debian's kernel is slow to boot."""
     trial = TrevisorTrial(None)
-    async with running(trial) as guest:
+    async with running(trial, with_device=True) as guest:
         for check in (
             check_hypervisor_is_hidden,
             check_key_channel_is_hidden,
             check_nothing_that_moves_memory_can_be_written,
             check_nmis_and_hotplug_reach_the_guest,
+            check_smi_from_a_device_does_nothing,
             check_descriptors_and_vectors,
         ):
             await check(guest, trial)
@@ -164,6 +183,7 @@ async def test_root_cannot_get_past_the_hypervisor_and_loses_no_data():
         assert trial.output_is_correct(guest)
         await check_large_transfers(guest, trial)
         assert not await leaks_in_ram(guest, trial.secrets)
+        await check_init_from_a_device_stops_the_machine(guest)
 
 
 @exhaustive
