@@ -34,11 +34,8 @@ def recover(
     """
     from keytrace.scanners.recovery.recover import recover as recover_keys
 
-    progress = Progress(image)
-    try:
+    with Progress(image) as progress:
         result = recover_keys(image, budget=budget, decay=decay, raw=raw, progress=progress.update)
-    finally:
-        progress.clear()
     print(result.to_json() if as_json else "\n".join(map(printable, _lines(result))))
     raise typer.Exit(_EXIT[result.verdict])
 
