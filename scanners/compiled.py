@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: MIT
 """How the hot loops are compiled, and the machine operations that Numba has no name for."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,19 +9,20 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
 from keytrace.scanners.arrays import Array
+from keytrace.scanners.code_cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counts, which are atomic and would
 # cost more than the work in the small functions.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    # Numba drops a cached function when its own file changes, but not when a callee's file does.
-    function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled._cache = CodeCache(function)
+    return cast(Function, compiled)
 
 
 def subroutine(function: Function) -> Function:
@@ -35,12 +33,6 @@ def subroutine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Let kernels call a function that is too hot for a call."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
-
-
-@cache
-def _source_digest(folder: Path) -> str:
-    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
 
 
 def _loader(result: Any) -> Callable[[Array, Any], Any]:

@@ -16,8 +16,6 @@ from keytrace.scanners.information import is_distinctive
 from keytrace.scanners.known.markers import MarkerSearch
 from keytrace.scanners.known.search import SecretSearch
 from keytrace.scanners.listing import MAX_FINDINGS, Listing
-from keytrace.scanners.owners import name_owners
-from keytrace.scanners.owners.vmlinux import check_vmlinux
 from keytrace.scanners.pipeline import Pipeline, Progress, Search
 from keytrace.scanners.verdict import judge
 from keytrace.secret import Secret
@@ -50,6 +48,9 @@ def scan(
     markers = markers or {}
     _validate(secrets, markers, max_findings, threads)
     if symbols:
+        from keytrace.scanners.owners import name_owners
+        from keytrace.scanners.owners.vmlinux import check_vmlinux
+
         if isinstance(image, bytes | Image):
             raise KeytraceError("owners are read from a file. Give its path along with symbols.")
         check_vmlinux(Path(symbols))

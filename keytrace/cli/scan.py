@@ -47,33 +47,32 @@ def scan(
 
     Exits with 0 if clean, 1 on a leak, 2 if it could not run and 3 if inconclusive.
     """
-    from keytrace.scanners.owners.vmlinux import check_vmlinux
     from keytrace.scanners.scan import scan as scan_image
     from keytrace.scanners.verdict import combine, unreadable
 
     secrets = read_secrets(key_files or [])
     if symbols:
+        from keytrace.scanners.owners.vmlinux import check_vmlinux
+
         check_vmlinux(symbols)
     results, failures = [], 0
     for image in images:
-        progress = Progress(image)
         try:
-            result = scan_image(
-                image,
-                secrets,
-                show_keys=show_keys,
-                symbols=symbols,
-                raw=raw,
-                max_findings=max_findings,
-                threads=threads,
-                progress=progress.update,
-            )
+            with Progress(image) as progress:
+                result = scan_image(
+                    image,
+                    secrets,
+                    show_keys=show_keys,
+                    symbols=symbols,
+                    raw=raw,
+                    max_findings=max_findings,
+                    threads=threads,
+                    progress=progress.update,
+                )
         except KeytraceError as error:
             # The other images may still show a leak.
             result, failures = unreadable(image, str(error)), failures + 1
             print(printable(f"error: {error}"), file=sys.stderr)
-        finally:
-            progress.clear()
         results.append(result)
     if failures == len(images):
         raise typer.Exit(_COULD_NOT_RUN)
