@@ -18,7 +18,7 @@ from keytrace.scanners.aes.evidence import is_exact, walk
 from keytrace.scanners.aes.layouts import Layout, plain_word, slot_of
 from keytrace.scanners.aes.schedule import LINEAR, STEPS, word_count
 from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, subroutine
+from keytrace.scanners.compiled import inline, kernel, load64, subroutine
 
 LOCATION = np.dtype(
     [
@@ -50,6 +50,12 @@ def _stored_range(start: int, layout: Layout, first: int, last: int) -> tuple[in
     return start + 4 * min(low, high), start + 4 * max(low, high) + 4
 
 
+@inline
+def _usual_start(hit: int, nk: int, decrypt: bool) -> int:
+    """The scan runs forwards, so an undamaged schedule is mostly hit at its first relations."""
+    return hit - (16 if decrypt else 4 * nk)
+
+
 @subroutine
 def _place(
     data: Array, segment: Any, hit: int, nk: int, distance: int
@@ -57,8 +63,7 @@ def _place(
     """Find the schedule that best explains a hit: evidence, start, swapped, first, last."""
     size, decrypt = 4 * word_count(nk), distance > 0
     best = (0, 0, False, 0, 0)
-    # The scan runs forwards, so an undamaged schedule is nearly always hit at its first relations.
-    usual = hit - (16 if decrypt else 4 * nk)
+    usual = _usual_start(hit, nk, decrypt)
     for start in range(min(usual + 3, segment.end - size), max(hit - size, segment.start - 1), -1):
         if start == usual - 16 and not is_promising(data, hit, distance):
             return best
@@ -107,6 +112,28 @@ def _examine(data: Array, segment: Any, hit: int, location: Any) -> int:
     return 0
 
 
+@inline
+def _recognise(data: Array, segment: Any, hit: int, earlier: Any, location: Any) -> int:
+    """Like `_examine` and much quicker, for a copy of a whole schedule that was found earlier."""
+    size = 4 * word_count(earlier.nk)
+    if 4 * (earlier.last - earlier.first) != size:
+        return 0
+    usual = _usual_start(hit, earlier.nk, earlier.decrypt)
+    for start in range(min(usual + 3, segment.end - size), max(usual - 8, segment.start - 1), -1):
+        if load64(data, start) == load64(data, earlier.start):
+            difference = np.uint64(0)
+            for word in range(size // 8):
+                difference |= load64(data, start + 8 * word) ^ load64(
+                    data, earlier.start + 8 * word
+                )
+            if not difference:
+                location.start, location.first, location.last = start, 0, earlier.last
+                location.nk, location.fingerprint = earlier.nk, earlier.fingerprint
+                location.decrypt, location.swapped = earlier.decrypt, earlier.swapped
+                return start + size
+    return 0
+
+
 @kernel
 def locate(data: Array, blocks: Array, segments: Array, locations: Array) -> int:
     """Locate the schedules that start in each segment's own range, and return their number."""
@@ -121,8 +148,11 @@ def locate(data: Array, blocks: Array, segments: Array, locations: Array) -> int
                 break
             position = max(position, block)
             while position < min(block + BLOCK, segment.end - 7):
-                location = locations[count]
-                end = _examine(data, segment, position, location) if is_hit(data, position) else 0
+                location, end = locations[count], 0
+                if is_hit(data, position):
+                    if count:
+                        end = _recognise(data, segment, position, locations[count - 1], location)
+                    end = end or _examine(data, segment, position, location)
                 if not end:
                     position += 4
                     continue

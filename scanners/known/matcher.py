@@ -18,7 +18,7 @@ from keytrace.scanners.compiled import (
 )
 from keytrace.scanners.known.chance import MAX_FLIPPED_SHARE
 from keytrace.scanners.known.pieces import note_word
-from keytrace.scanners.known.sieve import entries_at
+from keytrace.scanners.known.sieve import entries_at, may_begin, positions_of
 from keytrace.scanners.known.table import DECOY, DERIVED, OWN, Index, Patterns
 from keytrace.scanners.known.tally import (
     DERIVED_VALUE,
@@ -38,14 +38,18 @@ def match(
     next_hit = 0
     for number, segment in enumerate(segments):
         begin_segment(tally, segment, number)
-        resume = segment.start
+        position, limit = segment.start, segment.end - index.sieve.gram + 1
         while next_hit < len(hits):
-            position = hits[np.uint64(next_hit)]
-            if position >= segment.end:
+            start, end = positions_of(hits[np.uint64(next_hit)])
+            position = max(position, start)
+            while position < min(end, limit):
+                if may_begin(index.sieve, data, position):
+                    position = _probe(data, segment, index, patterns, tally, position)
+                else:
+                    position += 1
+            if end > segment.end:
                 break
             next_hit += 1
-            if resume <= position <= segment.end - index.sieve.gram:
-                resume = _probe(data, segment, index, patterns, tally, position)
         for secret in range(len(tally.held)):
             commit(tally, segment, secret)
 
@@ -60,21 +64,39 @@ def _probe(
     # Skipping a whole match keeps an image that is full of the key fast.
     for number in range(first, last):
         entry = index.entries[number]
-        form, origin = patterns.forms[entry.form], position - entry.offset
-        end = origin + form.length
-        if (
-            form.exclusive
-            and segment.start <= origin
-            and end <= segment.end
-            and _run_end(data, patterns.content, form.start - origin, origin, end) == end
-            and _judge_whole(segment, patterns, tally, entry.form, origin)
-        ):
+        origin = position - entry.offset
+        end = _take_whole(data, segment, patterns, tally, entry.form, origin)
+        if end > position:
             return end
     for number in range(first, last):
         _compare(data, segment, patterns, tally, index.entries[number], position)
     for number in range(first, last):
         note_word(data, segment, patterns, tally, index.entries[number], position, gram)
-    return position
+    return position + 1
+
+
+@inline
+def _take_whole(
+    data: Array, segment: Any, patterns: Patterns, tally: Tally, first: int, origin: int
+) -> Any:
+    """Record a form that lies here whole, and the derived values that follow it in their order.
+
+    Round keys do, and so need no lookup each. Returns the end of what was recorded.
+    """
+    for number in range(first, len(patterns.forms)):
+        form = patterns.forms[number]
+        end = origin + form.length
+        if not (
+            form.exclusive
+            and (number == first or form.follows)
+            and segment.start <= origin
+            and end <= segment.end
+            and _run_end(data, patterns.content, form.start - origin, origin, end) == end
+            and _judge_whole(segment, patterns, tally, number, origin)
+        ):
+            break
+        origin = end
+    return origin
 
 
 @inline

@@ -16,6 +16,7 @@ from keytrace.scanners.compiled import inline, kernel, load8, load64
 
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)
 _BLOCK = 4096
+_SAMPLES = 16
 _SPARSENESS = 5
 """Tables have at least 2**this slots for each gram."""
 
@@ -70,7 +71,10 @@ def build(grams: Array, gram: int, stride: int) -> tuple[Sieve, Array]:
 
 
 def sift(sieve: Sieve, batch: Batch) -> Array:
-    """The positions at which a gram may begin, in the batch's scratch space. No gram is zero."""
+    """The positions at which a gram may begin, in the batch's scratch space. No gram is zero.
+
+    At a stride of 1, a hit may stand for a whole block. See `positions_of`.
+    """
     hits = batch.scratch(np.dtype(np.int32), len(batch.data))
     return hits[: _sift(sieve, batch.data, batch.live, hits)]
 
@@ -100,10 +104,34 @@ def _passes(sieve: Sieve, level: int, data: Array, position: int) -> Any:
 
 
 @inline
+def may_begin(sieve: Sieve, data: Array, position: int) -> Any:
+    """1 wherever a gram begins, and mostly 0 elsewhere."""
+    return _passes(sieve, 1, data, position)
+
+
+@inline
+def positions_of(hit: int) -> tuple[Any, Any]:
+    """The start and end of the positions that a hit stands for."""
+    start = abs(np.int64(hit))
+    return start, start + (_BLOCK if hit < 0 else 1)
+
+
+@inline
 def _keep(sieve: Sieve, data: Array, position: int, hits: Array, count: int) -> Any:
     """Every position is written and only those that pass are counted, which needs no branch."""
     hits[np.uint64(count)] = position
-    return count + _passes(sieve, 1, data, position)
+    return count + may_begin(sieve, data, position)
+
+
+@inline
+def _is_dense(sieve: Sieve, data: Array, block: int) -> bool:
+    """Whether most positions would pass, so that sifting the block is wasted work."""
+    misses = 0
+    for sample in range(_SAMPLES):
+        misses += 1 - may_begin(sieve, data, block + sample * (_BLOCK // _SAMPLES - 1))
+        if misses > _SAMPLES // 2:
+            return False
+    return True
 
 
 @kernel
@@ -114,6 +142,10 @@ def _sift(sieve: Sieve, data: Array, live: Array, hits: Array) -> int:
     for span in live:
         # A gram may begin in the zero page before.
         for block in range(span.start - 8, span.end, _BLOCK):
+            if paired and block + _BLOCK <= span.end and _is_dense(sieve, data, block):
+                hits[np.uint64(count)] = -block
+                count += 1
+                continue
             # The first table's survivors wait beyond where this block's hits can reach.
             waiting = passed = count + _BLOCK
             for probe in range((min(block + _BLOCK, span.end) - block) // step):

@@ -34,6 +34,7 @@ FORM = np.dtype(
         ("secret_cost", "f8"),
         ("flipped_cost", "f8"),
         ("text", "?"),
+        ("follows", "?"),  # a derived value in the same encoding as the form before it
         ("exclusive", "?"),  # a whole match leaves nothing else to find in its bytes
     ],
     align=True,
@@ -135,6 +136,8 @@ class Table:
             # Between two copies of a key lies a match of an order that only moves its words.
             form["exclusive"] = role != DECOY and not (reverse and width > 1)
         forms = np.repeat(sets, np.diff(self._first_forms))
+        forms["follows"] = forms["role"] == DERIVED
+        forms["follows"][self._first_forms[:-1]] = False
         forms["start"] = np.cumsum(forms["length"]) - forms["length"]
         sizes = np.bincount(forms["secret"], forms["length"]).tolist()
         forms["secret_cost"] = chance.secret_costs(sizes)[forms["secret"]]

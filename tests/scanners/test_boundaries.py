@@ -134,3 +134,25 @@ def test_progress_rises_to_the_whole_image():
     calls = []
     scan(noise(3 * BATCH + 5), progress=lambda *call: calls.append(call))
     assert calls == [(min(n * BATCH, 3 * BATCH + 5), 3 * BATCH + 5) for n in (1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize("layout", ["encrypt", "decrypt-swapped"])
+def test_every_copy_is_found_where_keys_fill_the_image(layout):
+    """Dense blocks skip the sieve, and a repeated schedule is recognised by its bytes."""
+    draw, other = random.Random(layout), key_of(32, "other")
+    pieces = [schedule(KEY, layout)] * 8 + [schedule(other, layout), KEY[3:19]]
+    fence = bytes([min(set(range(256)) - set(KEY))])
+    data, planted = b"", {piece: [] for piece in pieces}
+    for piece in draw.choices(pieces, k=400):
+        data += fence + draw.randbytes(draw.randrange(14)) + fence
+        planted[piece].append(len(data))
+        data += piece
+    cuts = sorted({0, len(data), *draw.sample(range(len(data)), 5)})
+    ranges = [(start, data[start:end]) for start, end in pairwise(cuts)]
+    found = scan(image_of(*ranges), [SECRET], show_keys=True, max_findings=9999).findings
+
+    for key in (KEY, other):
+        assert [f.address for f in found if f.key == key.hex()] == planted[schedule(key, layout)]
+    matched = [range(f.address, f.address + f.length) for f in found if f.kind == "key-match"]
+    expected = [range(at, at + len(piece)) for piece in pieces[::9] for at in planted[piece]]
+    assert {at for span in matched for at in span} == {at for span in expected for at in span}
