@@ -6,16 +6,21 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock, Timeout
 
+from keytrace.errors import KeytraceError
+
 log = logging.getLogger(__name__)
 
 SEAL = ".seal"
 LARGEST_HASHED = 2**24
+
+_in_use: set[Path] = set()
 
 
 def cache_root() -> Path:
@@ -36,6 +41,15 @@ def content_hash(inputs: Iterable[str | Path]) -> str:
     return total.hexdigest()[:20]
 
 
+def tree_inputs(root: Path) -> Iterator[str | Path]:
+    """The name and content of each file under a folder."""
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(set(subfolders) - {".git"})
+        for path in (Path(folder, name) for name in sorted(names)):
+            yield str(path.relative_to(root))
+            yield str(path.readlink()) if path.is_symlink() else path
+
+
 def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path, Path], None]) -> Path:
     """Return the folder that `build(output, scratch)` fills, calling it only if need be.
 
@@ -43,9 +57,41 @@ def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path, Path]
     nothing that a later run could mistake for a product. One that was damaged is built again.
     """
     product = cache_root() / f"{name}-{content_hash(inputs)}"
-    if _is_intact(product):
-        return product
+    if not _is_intact(product):
+        _clear_abandoned_builds()
+        _build_unless_done(name, product, build)
+    _in_use.add(product)
+    return product
 
+
+def check_for_damage() -> None:
+    """Read every byte of the products that this process has used. Call it when something failed.
+
+    A seal shows neither damage that came since, nor damage inside a large file or a subfolder.
+    """
+    root = cache_root()
+    damaged = sorted(each for each in _in_use if each.parent == root and not _is_whole(each))
+    _in_use.difference_update(damaged)
+    for product in damaged:
+        (product / SEAL).unlink(missing_ok=True)
+    if damaged:
+        raise KeytraceError(
+            f"the cache is damaged, at {', '.join(map(str, damaged))}. "
+            "Run again, and that will be rebuilt."
+        )
+
+
+@contextmanager
+def blaming_damage() -> Iterator[None]:
+    """A failure is reported as damage to the cache, if there is any."""
+    try:
+        yield
+    except Exception:
+        check_for_damage()
+        raise
+
+
+def _build_unless_done(name: str, product: Path, build: Callable[[Path, Path], None]) -> None:
     lock = FileLock(f"{product}.lock")
     try:
         lock.acquire(blocking=False)
@@ -55,10 +101,18 @@ def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path, Path]
     try:
         if not _is_intact(product):
             shutil.rmtree(product, ignore_errors=True)
-            _build_into(product, build)
+            _in_use.discard(product)
+            with blaming_damage():
+                _build_into(product, build)
     finally:
         lock.release()
-    return product
+
+
+def _clear_abandoned_builds() -> None:
+    for folder in cache_root().glob("*.partial-*"):
+        product = str(folder).rpartition(".partial-")[0]
+        with suppress(Timeout), FileLock(f"{product}.lock", blocking=False):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _seal(folder: Path) -> str:
@@ -78,18 +132,28 @@ def _is_intact(product: Path) -> bool:
         return False
 
 
+def _digest(folder: Path) -> str:
+    return content_hash(tree_inputs(folder))
+
+
+def _is_whole(product: Path) -> bool:
+    """The digest lies beside the product, and a product that was copied alone has none."""
+    record = Path(f"{product}.digest")
+    return _is_intact(product) and (
+        not record.exists() or record.read_bytes() == _digest(product).encode()
+    )
+
+
 def _build_into(product: Path, build: Callable[[Path, Path], None]) -> None:
-    prefix = f"{product.name}.partial-"
-    for abandoned in product.parent.glob(f"{prefix}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
     with tempfile.TemporaryDirectory(
-        prefix=prefix, dir=product.parent, ignore_cleanup_errors=True
+        prefix=f"{product.name}.partial-", dir=product.parent, ignore_cleanup_errors=True
     ) as folder:
         output, scratch = Path(folder, "output"), Path(folder, "scratch")
         output.mkdir()
         scratch.mkdir()
         build(output, scratch)
         (output / SEAL).write_text(_seal(output))
+        Path(f"{product}.digest").write_text(_digest(output))
         for path in output.iterdir():
             descriptor = os.open(path, os.O_RDONLY)
             os.fsync(descriptor)

@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.cache import cache_root, cached
+from keytrace.harness.cache import cache_root, cached, tree_inputs
 from keytrace.harness.processes import run_build_step, version_of
 from keytrace.harness.tools import debian_kernel_source
 from keytrace.targets import all_targets
@@ -63,7 +63,8 @@ def build_kernel(
         _check_series(source, source)
     options = _wanted_options(overrides)
     patches = sorted((ROOT / "kernel/patches").glob("*.patch"))
-    inputs = [*_source_inputs(source), *options, *patches, version_of("gcc")]
+    sources = tree_inputs(source) if source.is_dir() else [source]
+    inputs = [*sources, *options, *patches, version_of("gcc")]
     inputs += [base] if base else []
     return Kernel(cached("kernel", inputs, partial(_build, source, options, patches, base)))
 
@@ -84,16 +85,6 @@ def _wanted_options(overrides: Sequence[Path]) -> list[str]:
 def _settings(config: str) -> dict[str, str]:
     """The last line that sets each option."""
     return {line[1]: line[0] for line in re.finditer(r"^(?:# )?(CONFIG_\w+).*", config, re.M)}
-
-
-def _source_inputs(source: Path) -> Iterator[str | Path]:
-    if source.is_file():
-        yield source
-    for folder, subfolders, names in os.walk(source):
-        subfolders[:] = sorted(set(subfolders) - {".git"})
-        for path in (Path(folder, name) for name in sorted(names)):
-            yield str(path.relative_to(source))
-            yield str(path.readlink()) if path.is_symlink() else path
 
 
 def _build(

@@ -18,7 +18,9 @@ INHERITED_FROM_MAKE = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES")
 
 def dying_with_us(signal_name: str) -> list[str]:
     """A command prefix: the child is signalled even if we are killed outright."""
-    return ["setpriv", "--pdeathsig", signal_name]
+    # No signal comes if we died before setpriv asked for one, so the child checks for that.
+    if_we_live = f'[ "$PPID" = {os.getpid()} ] && exec "$@"'
+    return ["setpriv", "--pdeathsig", signal_name, "/bin/sh", "-c", if_we_live, "sh"]
 
 
 @cache
@@ -47,7 +49,8 @@ def run_build_step(
                     on_line(line)
         except BaseException:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                # Not SIGKILL, after which gcc would leave its temporary files.
+                os.killpg(process.pid, signal.SIGTERM)
             raise
     if process.returncode:
         raise KeytraceError(f"could not {purpose}:\n{''.join(last_lines).rstrip()}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A guest that Python code takes through its steps, one call at a time."""
+"""Blocking calls for guests: a batch of cells, or one guest that is taken through its steps."""
 
 import asyncio
 import os
@@ -11,7 +11,9 @@ from pathlib import Path
 from types import MappingProxyType
 
 from keytrace.errors import KeytraceError
+from keytrace.harness.cache import blaming_damage, check_for_damage
 from keytrace.harness.failure import GuestError
+from keytrace.harness.scratch import claimed
 from keytrace.reports.program import copies
 from keytrace.scenarios.batch import Batch, Settings
 from keytrace.scenarios.declared_secrets import make_secret
@@ -121,7 +123,8 @@ class LiveGuest:
                 raise GuestError(self._cell.result().cells[0].problem)
             return outcome.result()
 
-        return self._loop.run(perform())
+        with blaming_damage():
+            return self._loop.run(perform())
 
 
 def _as_text(names: Sequence[Name]) -> list[str]:
@@ -135,6 +138,17 @@ def _expect(seen: Checkpoint, verdict: str) -> None:
     if seen.verdict != verdict:
         lines = [f"{seen.verdict}, not {verdict}: {seen.reason}", *copies(seen)]
         raise AssertionError("\n".join(lines))
+
+
+def run_batch(batch: Batch) -> Results:
+    """Run it alone in its folder. If a cell goes wrong, a damaged cache is named as the cause."""
+    with claimed(batch.settings.out), blaming_damage():
+        results = asyncio.run(batch.run())
+    for cell in results.cells:
+        if not cell.as_expected or any(seen.owner_problem for seen in cell.checkpoints):
+            check_for_damage()
+            break
+    return results
 
 
 def library_settings(out: Path, kernel: Name | None, timeout: float) -> Settings:

@@ -4,7 +4,6 @@
 pytest loads this in every run, so the rest of keytrace is imported only when it is used.
 """
 
-import asyncio
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -77,7 +76,7 @@ class CellItem(pytest.Item):
         self.add_marker("keytrace")
 
     def runtest(self) -> None:
-        from keytrace.guest import library_settings
+        from keytrace.guest import library_settings, run_batch
         from keytrace.reports.program import surprises
         from keytrace.scenarios.batch import Batch
 
@@ -85,7 +84,7 @@ class CellItem(pytest.Item):
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(option("keytrace_out") or scratch, self.cell.scenario, self.name)
             settings = library_settings(out, option("keytrace_kernel"), option("keytrace_timeout"))
-            (result,) = asyncio.run(Batch([self.cell], settings).run()).cells
+            (result,) = run_batch(Batch([self.cell], settings)).cells
         self.user_properties.append(("verdict", result.verdict))
         if not result.applicable:
             pytest.skip(f"{result.target} has no state {result.state}")

@@ -4,7 +4,6 @@
 import hashlib
 import os
 import subprocess
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -69,7 +68,7 @@ def _pages(path: Path) -> Iterator[bytes]:
 
 
 def _run(pages: Iterable[bytes]) -> set[bytes]:
-    with tempfile.TemporaryFile() as file:
+    with os.fdopen(os.memfd_create("keytrace"), "wb") as file:
         # It misses a schedule at the very end of a file.
         file.writelines([*pages, bytes(OVERLAP)])
         file.flush()

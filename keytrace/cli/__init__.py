@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: MIT
 """The `keytrace` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import logging
+import os
+import signal
 import sys
 import traceback
 from itertools import takewhile
+from types import FrameType
 
 import typer
 
@@ -42,7 +47,22 @@ app.command("import")(import_image)
 app.add_typer(decay, name="decay")
 
 
+class _Termination:
+    """SIGTERM first tidies up as Ctrl-C does. A second one ends the process at once."""
+
+    received = False
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        self.received = True
+        signal.signal(number, signal.SIG_DFL)
+        # While an event loop runs, the handler is the loop's. A background job has none.
+        interrupt = signal.getsignal(signal.SIGINT)
+        (interrupt if callable(interrupt) else signal.default_int_handler)(number, frame)
+
+
 def main() -> None:
+    start_quickly()
+    signal.signal(signal.SIGTERM, termination := _Termination())
     bisecting = "--bisect" in takewhile(lambda word: word != "--", sys.argv)
     try:
         _run_command()
@@ -50,6 +70,19 @@ def main() -> None:
         if bisecting and leaving.code in (COULD_NOT_RUN, INCONCLUSIVE):
             sys.exit(SKIP_THIS_COMMIT)
         raise
+    finally:
+        if termination.received:
+            sys.stdout.flush()
+            signal.raise_signal(signal.SIGTERM)
+
+
+def start_quickly() -> None:
+    """Together these are about a third of a short scan."""
+    # The libraries' objects live to the end, so searching them for garbage is wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Nothing here multiplies large matrices, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _run_command() -> None:

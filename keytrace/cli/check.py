@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`keytrace check`."""
 
-import asyncio
 import os
 import shlex
 import sys
@@ -40,6 +39,7 @@ def check(
     bisect: Bisect = False,
 ) -> None:
     """Run a program in a guest with a secret on stdin, and search RAM when it exits or stops."""
+    from keytrace.guest import run_batch
     from keytrace.reports.program import program_report
     from keytrace.scenarios.batch import Batch, Settings
     from keytrace.scenarios.program import program_cell
@@ -58,7 +58,7 @@ def check(
             command=shlex.join(["keytrace", *sys.argv[1:]]),
         ),
     )
-    (result,) = asyncio.run(batch.run()).cells
+    (result,) = run_batch(batch).cells
     print(*program_report(result), sep="\n")
     if result.verdict != "clean":
         raise typer.Exit(LEAK if result.verdict == "leak" else INCONCLUSIVE)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`keytrace run`."""
 
-import asyncio
 import os
 import re
 import sys
@@ -59,6 +58,7 @@ def run(
     bisect: Bisect = False,
 ) -> None:
     """Boot guests, take each target through each state, and trace its key."""
+    from keytrace.guest import run_batch
     from keytrace.scanners.keyfile import read_key_file
     from keytrace.scenarios.batch import Batch, Settings
     from keytrace.scenarios.scenario import select_cells
@@ -81,7 +81,7 @@ def run(
     )
     batch = Batch(cells, settings)
     try:
-        asyncio.run(batch.run())
+        run_batch(batch)
     except KeytraceError as error:
         if not any(cell.is_surprise for cell in batch.results.cells):
             raise

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from keytrace.cli import COULD_NOT_RUN
+from keytrace.cli import COULD_NOT_RUN, start_quickly
 from keytrace.errors import KeytraceError
 from keytrace.harness.cache import cached
 from keytrace.harness.kernel import built_kernels
@@ -20,6 +20,7 @@ from keytrace.volatility import plugins, symbol_table
 
 
 def main() -> None:
+    start_quickly()
     parser = argparse.ArgumentParser(
         "keytrace-vol",
         usage="%(prog)s [--vmlinux FILE] [--print-options] VOL-ARGUMENT...",

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from keytrace.harness.scratch import claimed
 from keytrace.harness.tools import all_tools
 
 TWO_CELLS = ("run", "--target", "none", "--state", "normal", "--state", "s4", "--jobs", "1")
@@ -176,6 +177,7 @@ def command_of(pid):
     ("victim", "number", "status"),
     [
         ("keytrace", signal.SIGINT, 130),
+        ("keytrace", signal.SIGTERM, -signal.SIGTERM),
         ("keytrace", signal.SIGKILL, -signal.SIGKILL),
         ("qemu", signal.SIGKILL, 3),
     ],
@@ -201,11 +203,36 @@ def test_signal_keeps_finished_cells_and_leaves_nothing(
         _, complaint = process.communicate()
 
     assert process.returncode == status
-    assert ("interrupted" in complaint) == (number == signal.SIGINT)
+    assert ("interrupted" in complaint) == (number != signal.SIGKILL)
     assert "Traceback" not in complaint
     assert [cell["verdict"] for cell in cells_in(tmp_path).values()] == ["clean", "inconclusive"]
     wait_for(lambda: not command_of(qemu))
     assert list(scratch.iterdir()) == []
+
+
+def test_runs_take_turns_in_one_folder_and_damage_meanwhile_is_named(
+    kernel, keytrace_command, run_keytrace, tmp_path
+):
+    cache, out = tmp_path / "cache", tmp_path / "keytrace-results"
+    cell = ("run", "--target", "none", "--state", "normal")
+    cache.mkdir()
+    out.mkdir()
+    (cache / kernel.folder.name).symlink_to(kernel.folder)
+    with claimed(out):
+        process = subprocess.Popen(
+            ["env", f"KEYTRACE_CACHE={cache}", keytrace_command, *cell],
+            cwd=tmp_path,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        assert any("waiting for another keytrace" in line for line in process.stderr)
+        assert list(out.iterdir()) == []
+        (archive,) = cache.glob("program-agent-*/files.cpio")
+        archive.write_bytes(b"")
+    _, complaint = process.communicate()
+    assert process.returncode == 2 and f"damaged, at {archive.parent}." in complaint
+    assert run_keytrace(*cell, KEYTRACE_CACHE=str(cache)).returncode == 0
 
 
 @pytest.mark.parametrize("hardware", [True, False])

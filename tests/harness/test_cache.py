@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.cache import cached
+from keytrace.harness.cache import LARGEST_HASHED, cached
 from keytrace.harness.initramfs import build_system
 from keytrace.harness.kernel import build_kernel
 from keytrace.targets.tresor.manifest import TARGET
@@ -96,3 +96,34 @@ def test_source_of_another_series_is_refused(cache, tmp_path):
             KeytraceError, match=r"holds Linux 6\.1, and the patches need Linux 6\.12"
         ):
             build_kernel(source)
+
+
+def test_remains_of_another_products_build_go_unless_it_is_under_way(cache):
+    def build(output, scratch):
+        cached("inner", ["input"], writing("inner"))
+        (output / "product").write_text("outer")
+
+    (cache / "other-1.partial-killed").mkdir(parents=True)
+    assert (cached("outer", ["input"], build) / "product").read_text() == "outer"
+    assert list(cache.glob("*.partial-*")) == []
+
+
+@pytest.mark.parametrize("name", ["small", "large", "folder/inner"])
+def test_failure_is_blamed_on_damage_anywhere_and_the_next_use_mends_it(cache, name):
+    def build(output, scratch):
+        (output / "folder").mkdir()
+        for each, size in ("small", 9), ("large", LARGEST_HASHED + 1), ("folder/inner", 9):
+            (output / each).write_bytes(bytes(size))
+
+    def failing(output, scratch):
+        raise KeytraceError("the compiler's words")
+
+    victim = cached("thing", ["input"], build) / name
+    with pytest.raises(KeytraceError, match="the compiler's words"):
+        cached("dependent", ["input"], failing)
+    with victim.open("r+b") as file:
+        file.write(b"x")
+    with pytest.raises(KeytraceError, match=r"the cache is damaged, at \S*thing-"):
+        cached("dependent", ["input"], failing)
+    cached("thing", ["input"], build)
+    assert not any(victim.read_bytes())
