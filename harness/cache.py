@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 SEAL = ".seal"
 LARGEST_HASHED = 2**24
 
-_in_use: set[Path] = set()
+products_in_use: set[Path] = set()
 
 
 def cache_root() -> Path:
@@ -60,7 +60,7 @@ def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path, Path]
     if not _is_intact(product):
         _clear_abandoned_builds()
         _build_unless_done(name, product, build)
-    _in_use.add(product)
+    products_in_use.add(product)
     return product
 
 
@@ -70,8 +70,8 @@ def check_for_damage() -> None:
     A seal shows neither damage that came since, nor damage inside a large file or a subfolder.
     """
     root = cache_root()
-    damaged = sorted(each for each in _in_use if each.parent == root and not _is_whole(each))
-    _in_use.difference_update(damaged)
+    damaged = [each for each in products_in_use if each.parent == root and not _is_whole(each)]
+    products_in_use.difference_update(damaged)
     for product in damaged:
         (product / SEAL).unlink(missing_ok=True)
     if damaged:
@@ -101,7 +101,7 @@ def _build_unless_done(name: str, product: Path, build: Callable[[Path, Path], N
     try:
         if not _is_intact(product):
             shutil.rmtree(product, ignore_errors=True)
-            _in_use.discard(product)
+            products_in_use.discard(product)
             with blaming_damage():
                 _build_into(product, build)
     finally:
