@@ -23,6 +23,7 @@ MAX_OVERLAPPING = 10_000
 """Only headers and bitmaps are written more than once."""
 
 _NAME, _SIGNATURE = "flattened", b"makedumpfile\0"
+_CONTENTS = (b"KDUMP   ", b"\x7fELF")
 _HEADER_SIZE = 4096
 _RECORD = struct.Struct(">qq")
 _END = (-1, -1)
@@ -39,6 +40,8 @@ def _unwrap(source: Source) -> Source:
     log.set_aside = [
         StoredExtent(log.storage, at, size, at, _NAME) for at, size in overlapping.tolist() if size
     ]
+    if not replay.read(0, max(map(len, _CONTENTS))).startswith(_CONTENTS):
+        log.problems.report("has lost the header of the dump inside it. Dump it again.")
     return StoredSource(replay, source.problems)
 
 

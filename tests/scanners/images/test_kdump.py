@@ -86,7 +86,13 @@ def test_problems_are_capped(read, memory):
 
 def test_later_flattened_write_wins(read):
     found = read(flatten((4, b"efghijkl"), (20, b"end"), (0, b"abcdEF"), (6, b"G")))
-    assert (found.layer(), found.problems) == ({0: b"abcdEFGhijkl" + bytes(8) + b"end"}, "")
+    assert found.layer() == {0: b"abcdEFGhijkl" + bytes(8) + b"end"}
+
+
+def test_flattened_write_that_lands_on_the_header_is_a_problem(read, memory):
+    image = kdump({1: memory(PAGE)})
+    assert not read(flatten((0, image[:PAGE]), (PAGE, image[PAGE:]))).problems
+    assert "lost the header" in read(flatten((0, image[:PAGE]), (0, image[PAGE:]))).problems
 
 
 def test_flattened_write_that_another_covers_is_still_scanned(read, key):
