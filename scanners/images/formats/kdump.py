@@ -163,11 +163,10 @@ def _decode(
     block = slice(index * count, (index + 1) * count)
     entries = descriptors[block].tolist()
     # One read serves all pages but the page of zeros, which is stored once, far from here.
-    start = max(offset for offset, *_ in entries)
-    start = min(offset for offset, *_ in entries if offset > start - _DECODED_SIZE)
-    nearby = memoryview(
-        dump.read(start, max(o + min(s, page_size) for o, s, *_ in entries) - start)
-    )
+    offsets = descriptors["offset"][block]
+    last = int(offsets.max())
+    start = int(offsets[offsets >= max(last - _DECODED_SIZE, 0)].min())
+    nearby = memoryview(dump.read(start, last + page_size - start))
     pages: dict[tuple[int, ...], codecs.Block] = {}
     for frame, entry in zip(frames[block].tolist(), entries, strict=True):
         if entry in pages:
@@ -180,7 +179,7 @@ def _decode(
             problems.report(f"has a damaged page at {frame * page_size:#x}. Copy or dump it again.")
             page = bytes(page_size)
         pages[entry] = page
-    return b"".join(pages[entry] for entry in entries)
+    return b"".join(map(pages.__getitem__, entries))
 
 
 FORMATS = (

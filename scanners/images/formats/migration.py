@@ -5,6 +5,7 @@ Specified by migration/savevm.c and migration/ram.c in QEMU. RAM comes first, pa
 page that changed is sent again. The state of CPUs and devices follows, and is scanned as it is.
 """
 
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ _SUBSECTION, _CONFIGURATION, _COMMAND, _SECTION_FOOTER = 0x05, 0x07, 0x08, 0x7E
 _ZERO, _MEM_SIZE, _PAGE, _EOS, _CONTINUE, _MULTIFD_FLUSH = 0x02, 0x04, 0x08, 0x10, 0x20, 0x200
 _FLAGS = 0x3FF
 _PAGE_BITS = range(10, 17)
+_WORD = struct.Struct(">Q")
+_READ_AHEAD = 256 << 10
 _MAX_NAME = 255
 _MAX_RAM_BLOCKS = 1 << 14
 
@@ -51,8 +54,8 @@ class _Stream:
         self._block: _RamBlock | None = None
         self.blocks: dict[str, _RamBlock] = {}
 
-    def pages(self) -> Iterator[tuple[str, int, bytes | bytearray]]:
-        """Yield (layer, address, page) up to the end of the last RAM section."""
+    def pages(self) -> Iterator[Extent]:
+        """Give the pages up to the end of the last RAM section."""
         self._bytes(len(_SIGNATURE))
         kind = None
         while kind != _SECTION_END:
@@ -87,7 +90,7 @@ class _Stream:
         else:
             raise self._unreadable("a capability such as mapped-ram or x-ignore-shared")
 
-    def _ram_section(self) -> Iterator[tuple[str, int, bytes | bytearray]]:
+    def _ram_section(self) -> Iterator[Extent]:
         while True:
             word = self._number(8)
             offset, flags = word & ~_FLAGS, word & _FLAGS
@@ -106,10 +109,33 @@ class _Stream:
                     page = self._bytes(self._page_size)
                 else:
                     page = self._bytes(1) * self._page_size
-                block.sent += len(page)
-                yield block.layer, block.address(offset), page
+                run = b"".join([page, *self._following_pages(block, offset)])
+                block.sent += len(run)
+                yield extent_of(run, block.address(offset), block.layer)
             elif flags != _MULTIFD_FLUSH:
                 raise self._unreadable("a compressed, XBZRLE or damaged page")
+
+    def _following_pages(self, block: _RamBlock, offset: int) -> list[bytes | memoryview]:
+        """Most pages continue the one before, and are taken many to a read."""
+        size, pages = self._page_size, list[bytes | memoryview]()
+        end = min(block.below_4g if offset < block.below_4g else block.size, offset + BLOCK_SIZE)
+        if int.from_bytes(self._source.peek(_WORD.size)) & ~_FLAGS != offset + size:
+            return pages
+        data, at, zeros = memoryview(self._source.peek(_READ_AHEAD)), 0, bytes(size)
+        for following in range(offset + size, end, size):
+            if (body := at + _WORD.size) + size > len(data):
+                break
+            (word,) = _WORD.unpack_from(data, at)
+            if word == following | _CONTINUE | _PAGE:
+                at = body + size
+                pages.append(data[body:at])
+            elif word == following | _CONTINUE | _ZERO and not data[body]:
+                at = body + 1
+                pages.append(zeros)
+            else:
+                break
+        self._source.skip(at)
+        return pages
 
     def _list_blocks(self, total: int) -> None:
         """Only the main RAM of a PC has a known place. Other blocks are layers of their own."""
@@ -150,7 +176,7 @@ class _Stream:
 
 def _read(source: Source) -> Iterator[Extent]:
     stream = _Stream(source)
-    yield from _merge(stream.pages())
+    yield from stream.pages()
     if not stream.blocks or any(block.sent < block.size for block in stream.blocks.values()):
         source.problems.report(f"lacks some of its RAM, as a multifd stream does. {_NEXT_STEP}")
     tail = bytearray()
@@ -160,24 +186,6 @@ def _read(source: Source) -> Iterator[Extent]:
     # The last section is followed by an end mark and, on most machines, a description in JSON.
     if not (tail.endswith(b"}]}") or tail[::5] == bytes([_SECTION_FOOTER, 0])):
         raise cut_short("inside its device state")
-
-
-def _merge(pages: Iterator[tuple[str, int, bytes | bytearray]]) -> Iterator[Extent]:
-    run, start, run_layer = bytearray(), 0, ""
-    damage = None
-    try:
-        for layer, address, page in pages:
-            if (layer, address) != (run_layer, start + len(run)) or len(run) >= BLOCK_SIZE:
-                if run:
-                    yield extent_of(run, start, run_layer)
-                run, start, run_layer = bytearray(), address, layer
-            run += page
-    except Damage as error:
-        damage = error
-    if run:
-        yield extent_of(run, start, run_layer)
-    if damage:
-        raise damage
 
 
 FORMATS = (Format("qemu-migration", starts_with(_SIGNATURE), _read),)

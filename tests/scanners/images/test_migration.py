@@ -41,6 +41,16 @@ def test_ram_past_the_pci_hole_lies_above_4_gib(read, memory, machine, size, off
     assert read(stream(machine, "pc.ram", size, [(offset, page)])).layer() == {address: page}
 
 
+def test_run_of_pages_is_broken_at_the_pci_hole(read, memory):
+    pages = [(2 * GIB + step * 4096, memory(4096)) for step in range(-2, 3)]
+    data = stream("pc-q35-7.2", "pc.ram", 3 * GIB, pages)
+    for offset, _ in pages[1:]:
+        named = struct.pack(">Q", offset | 0x08) + name("pc.ram")
+        data = data.replace(named, struct.pack(">Q", offset | 0x28))
+    ram = b"".join(page for _, page in pages)
+    assert read(data).layer() == {2 * GIB - 8192: ram[:8192], 4 * GIB: ram[8192:]}
+
+
 def test_ram_of_an_unknown_board_claims_no_physical_address(read, memory):
     page = memory(4096)
     found = read(stream("virt-7.2", "mach-virt.ram", 4096, [(0, page)]))
