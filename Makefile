@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= scan aes ecc cells watch report bear
+BENCHMARKS ?= scan aes ecc cells watch report bear trevisor
 
 .PHONY: matrix test test-exhaustive lint bench reference setup test-setup packages
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from keytrace.targets.parts import CPUKEY
+from keytrace.targets.parts import CPUKEY, FREESTANDING
 
 FOLDER = Path(__file__).parent
 
@@ -21,7 +21,7 @@ def native_program(*sources: Path) -> Iterator[Path]:
         "-Wextra",
         "-Werror",
         "-Wa,--noexecstack",
-        f"-I{FOLDER}",
+        f"-I{FREESTANDING}",
         f"-I{CPUKEY}",
     )
     with tempfile.TemporaryDirectory() as folder:

@@ -14,6 +14,10 @@ from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 FOLDER = Path(__file__).parent
 LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h
 DISK = "/dev/sda"
+AWAIT_DISK = f"""
+[ -d /sys/bus/pci/drivers/ahci ] || {{ echo this kernel has no AHCI driver; exit 1; }}
+until [ -b {DISK} ]; do usleep 10000; done
+"""
 # These two would be a third of all the stores in a boot.
 QUICK_BOOT = "cryptomgr.notests initcall_blacklist=jent_mod_init"
 FROM_TRESOR = ("aes-cbc.S", "debug-registers.S", "source.c", "stage.S")
@@ -78,8 +82,8 @@ class TrevisorTrial(DiskTrial):
         self.boot_arguments = (f"trevisor_key={len(key):02x}{check_value(key).hex()}",)
 
     async def start(self, machine: Machine) -> None:
-        link = f"mkdir /dev/mapper && ln -s {DISK} {self.volume.path}"
-        await machine.run(f"until [ -b {DISK} ]; do usleep 10000; done; {link}")
+        await machine.run(AWAIT_DISK, shown_as=f"wait for {DISK}")
+        await machine.run(f"mkdir -p /dev/mapper && ln -s {DISK} {self.volume.path}")
 
     async def enter_again(self, machine: Machine) -> None:
         await machine.give_key(self.volume.key)

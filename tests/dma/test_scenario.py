@@ -21,13 +21,16 @@ VERDICTS = {
     **{f"{name}/dma-read": {"running": "clean"} for name in CPU_BOUND},
     **{f"{name}/dma-write": {"running": "leak", "woken": "clean"} for name in CPU_BOUND},
     **{f"{name}/dma-iommu": {"running": "clean"} for name in CPU_BOUND},
+    "trevisor/dma-read": {"running": "clean"},
+    "trevisor/dma-write": {"running": "clean", "woken": "clean"},
 }
 CELLS = {str(cell): cell for cell in select_cells(["dma"])}
-# Each differs from a cell that CI runs only in its cipher.
+# Each differs from a cell that CI runs only in its cipher, or is among TreVisor's own tests.
 ALIKE = {
     "aesni/dma-read",
     *("loop-amnesia/dma-read", "loop-amnesia/dma-iommu"),
     *("ecc/dma-read", "ecc/dma-write", "ecc/dma-iommu"),
+    *("trevisor/dma-read", "trevisor/dma-write"),
 }
 
 
@@ -47,7 +50,7 @@ def test_dma_scenario_gives_its_verdicts(run, name):
     assert {seen.name: seen.verdict for seen in result.checkpoints} == VERDICTS[name]
     assert result.as_expected
     running = result.checkpoints[0]
-    if result.state == "dma-write":
+    if result.state == "dma-write" and result.target in CPU_BOUND:
         assert result.longest_match == CPU_BOUND[result.target]
     if result.state == "dma-iommu":
         assert running.measures["samples_refused"] > running.measures["samples_read"] == 0
