@@ -18,7 +18,7 @@ ARRAY_SIZE = 128 * 1024
 MOST_POINTS = ARRAY_SIZE // 4
 FILL, REVERSE_BITS, BUTTERFLIES = 0x10000, 0x20000, 0x40000
 EVERY_PHASE = FILL | REVERSE_BITS | BUTTERFLIES
-# Of a typical point's magnitude. Rounding to single precision accounts for under a tenth of it.
+# Of a typical point's magnitude. Rounding to single precision accounts for about a fifth of it.
 TOLERANCE = 1e-5
 
 
