@@ -2,17 +2,15 @@
 """Evidence that the user asked to keep."""
 
 import io
-import os
 import shutil
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.evidence import Evidence
+from keytrace.private_file import new_private_file
 from keytrace.secret import Secret
 
 
@@ -47,11 +45,8 @@ class KeptEvidence:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             # An older file would keep its own mode.
             path.unlink(missing_ok=True)
-            with open(path, "xb", opener=partial(os.open, mode=0o600)) as copy:
+            with new_private_file(path) as copy:
                 shutil.copyfileobj(contents, copy, 2**20)
         except OSError as error:
-            # Half a dump would pass for a whole one, and hold the space that the results need.
-            with suppress(OSError):
-                path.unlink()
             raise KeytraceError(f"could not keep {path}: {error.strerror}.") from None
         self.names.append(str(self.folder / name))

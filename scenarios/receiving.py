@@ -7,14 +7,14 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.capture_record import BLOCK, RECORD_SIZE, CaptureRecord, record_path
+from keytrace.private_file import new_private_file
 from keytrace.scanners.images.formats.lime import SIGNATURE
 from keytrace.scanners.images.ranges import HEADER_SIZE, parse_range
 
@@ -54,23 +54,9 @@ def receive_over_tcp(endpoint: str, image: Path) -> CaptureRecord:
 
 
 @contextmanager
-def _new_files(image: Path) -> Iterator[list[BinaryIO]]:
-    """The image and its record. Part of a capture would pass for a whole one, so none is left."""
-    with ExitStack() as undo, ExitStack() as opened:
-        files: list[BinaryIO] = []
-        for path in (image, record_path(image)):
-            try:
-                files.append(opened.enter_context(open(path, "xb", opener=_private)))
-            except FileExistsError:
-                raise KeytraceError(
-                    f"{path} exists, and a capture never replaces a file. Name a new one."
-                ) from None
-            undo.callback(path.unlink)
-        yield files
-        undo.pop_all()
-
-
-_private = partial(os.open, mode=0o600)
+def _new_files(image: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    with new_private_file(image) as contents, new_private_file(record_path(image)) as record:
+        yield contents, record
 
 
 def _save(stream: BufferedIOBase, origin: str, image: BinaryIO, notes: BinaryIO) -> CaptureRecord:

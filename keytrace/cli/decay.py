@@ -1,19 +1,19 @@
 # SPDX-License-Identifier: MIT
 """`keytrace decay`: measure how a machine's RAM decays, and decay dumps in simulation."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from keytrace.cli.progress import Progress
 from keytrace.cli.run import INCONCLUSIVE
 from keytrace.errors import KeytraceError
+from keytrace.private_file import new_private_file
 from keytrace.text import printable
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def measure(
 
     if map_path and map_path.suffix.lower() not in _MAP_FORMATS:
         raise KeytraceError(f"cannot draw {map_path}. End its name in {', '.join(_MAP_FORMATS)}.")
-    with _created(map_path) if map_path else nullcontext() as picture:
+    with new_private_file(map_path) if map_path else nullcontext() as picture:
         with Progress(image) as progress:
             result = measure_decay(
                 image, seed, filled_mib=filled_mib, raw=raw, progress=progress.update
@@ -127,7 +127,7 @@ def simulate(
         model = UniformDecay(rate, reverse or 0, ground_state or 0, stripe_kib)
     else:
         raise KeytraceError("give either --rate, with any other model options, or only --like.")
-    with _created(output) as file, Progress(image) as progress:
+    with new_private_file(output) as file, Progress(image) as progress:
         report = simulate_decay(image, file, model, seed, raw=raw, progress=progress.update)
     print(printable(f"{output}: {report.bytes_scanned:,} bytes of {report.path}, decayed"))
     for problem in report.problems:
@@ -147,21 +147,6 @@ def _measured_model(path: Path) -> "DecayModel":
     if measurement.verdict != "measured":
         raise KeytraceError(f"{path} gives no model, being inconclusive: {measurement.reason}")
     return MeasuredDecay(measurement.regions)
-
-
-@contextmanager
-def _created(path: Path) -> Iterator[BinaryIO]:
-    """A new and private file, which is removed again unless it is completed."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    except FileExistsError as error:
-        raise KeytraceError(f"{path} exists already. Remove it, or name a new file.") from error
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-    except BaseException:
-        path.unlink()
-        raise
 
 
 def _lines(result: "Measurement", filled: str) -> Iterator[str]:
