@@ -39,6 +39,14 @@ def test_default_matrix_gives_the_papers_verdicts(kernel, run_keytrace, tmp_path
     # Kernel memory is never swapped, but it is hibernated.
     assert [seen["verdict"] for seen in cells["aesni", "swap"]["checkpoints"]] == ["leak", "clean"]
     assert {seen["verdict"] for seen in cells["aesni", "s4"]["checkpoints"]} == {"leak"}
+    # crypto_alloc_skcipher takes the context that holds the schedules from kmalloc.
+    in_slabs = {
+        (seen["medium"], found["layer"])
+        for seen in cells["aesni", "s4"]["checkpoints"]
+        for found in seen["findings"]
+        if found["kind"] == "aes-schedule" and "slab cache kmalloc-" in (found["owner"] or "")
+    }
+    assert in_slabs == {("ram", ""), ("hibernation", "hibernation")}
     held = [["DR0", "DR1", "DR2", "DR3"]] * 2
     assert [
         (each["checkpoint"], each["holding_key"]) for each in cells["tresor", "s3"]["registers"]

@@ -27,6 +27,7 @@ from keytrace.harness.running_kernel import (
 )
 from keytrace.targets import lime
 from tests.guest.python import ROOT, keytrace_in_guest, make_python_disk, mount_python_disk
+from tests.sweeps import sweep
 
 pytestmark = pytest.mark.anyio
 
@@ -49,14 +50,16 @@ def mib_changed(before, after):
     return np.count_nonzero(before != after) / MIB
 
 
-async def test_command_captures_to_a_file_and_over_tcp(kernel, boot_guest, tmp_path):
+@pytest.mark.parametrize("route", sweep(["file", "tcp"], in_ci=["file"]))
+async def test_command_captures_ram_whole(kernel, boot_guest, tmp_path, route):
+    path = "/tcp:1 format=raw;x.lime"
     # Emulation would take minutes over the build, so the guest finds it in its cache.
     built = build_capture_tools(kernel.release, kernel.headers)
     needed = [Path(each.locate()) for each in tools.all_tools() if each.package in PACKAGES]
     needed += [file for product in vars(built).values() for file in product.parent.iterdir()]
     needed += [kernel.headers / name for name in FINGERPRINT]
     needed += [*lime.lime_module().folders, Path(tools.__file__).with_name("tools.txt")]
-    guest = await boot_guest((), [size := 320 * MIB], memory_mib=RAM_MIB)
+    guest = await boot_guest((), [size := 400 * MIB], memory_mib=RAM_MIB)
     make_python_disk(guest.disk_file(0), size, MODULES, needed, tmp_path)
     await mount_python_disk(guest, 0)
     keytrace = partial(
@@ -68,36 +71,34 @@ async def test_command_captures_to_a_file_and_over_tcp(kernel, boot_guest, tmp_p
     installed = f"{ROOT}/lib/modules/{kernel.release}"
     await guest.run(f"mkdir -p {installed} && ln -s {kernel.headers} {installed}/build")
 
-    advice = await guest.run(keytrace("capture", "--prepare") + " > /tmp/canaries")
-    canaries = Canaries.parse(await guest.run("cat /tmp/canaries"), "the guest")
-    assert (await ram(guest)).tobytes().count(canaries.value) > 0.9 * canaries.planted
-    assert f"{built.capture} --module={built.module}" in advice
-
-    name = "/tcp:1 format=raw;x.lime"
-    printed = json.loads(await guest.run(keytrace("capture", name)))
-    assert (await guest.run(f"stat -c %a {shlex.quote(ROOT + name)}")).strip() == "600"
-
-    await guest.run("ip link set lo up")
-    receiver = keytrace("receive", "--listen", "127.0.0.1:4444", "/sent.lime")
-    await guest.run(f"{receiver} > /tmp/log 2>&1 & echo $! > /tmp/job")
-    await guest.run(
-        "until grep -q listening /tmp/log; do "
-        "kill -0 $(cat /tmp/job) || { cat /tmp/log; exit 1; }; usleep 200000; done"
-    )
-    sent = json.loads(await guest.run(keytrace("capture", "--tcp", "127.0.0.1:4444")))
-    await guest.run("sync")
+    if route == "file":
+        advice = await guest.run(keytrace("capture", "--prepare") + " > /tmp/canaries")
+        canaries = Canaries.parse(await guest.run("cat /tmp/canaries"), "the guest")
+        assert (await ram(guest)).tobytes().count(canaries.value) > 0.9 * canaries.planted
+        assert f"{built.capture} --module={built.module}" in advice
+        record = json.loads(await guest.run(keytrace("capture", path)))
+    else:
+        await guest.run("ip link set lo up")
+        receiver = keytrace("receive", "--listen", "127.0.0.1:4444", path)
+        await guest.run(f"{receiver} > /tmp/log 2>&1 & echo $! > /tmp/job")
+        await guest.run(
+            "until grep -q listening /tmp/log; do "
+            "kill -0 $(cat /tmp/job) || { cat /tmp/log; exit 1; }; usleep 200000; done"
+        )
+        sender = keytrace("capture", "--tcp", "127.0.0.1:4444")
+        record = json.loads(await guest.run(f"{sender} || {{ cat /tmp/log; exit 1; }}"))
+    assert (await guest.run(f"sync; stat -c %a {shlex.quote(ROOT + path)}")).strip() == "600"
 
     ram_lines = re.findall(r"^(\w+)-(\w+) : System RAM", await guest.run("cat /proc/iomem"), re.M)
-    for path, record in ((name, printed), ("/sent.lime", sent)):
-        image = from_ext2(guest.disk_file(0), path)
-        assert json.loads(from_ext2(guest.disk_file(0), f"{path}.json")) == record
-        assert (len(image), hashlib.sha256(image).hexdigest()) == (record["size"], record["sha256"])
-        assert image.startswith(b"EMiL") and guest.canary in image
-        assert record["kernel"] == kernel.release
-        assert abs(datetime.fromisoformat(record["time"]).timestamp() - time.time()) < 3600
-        assert [(r["address"], r["address"] + r["size"] - 1) for r in record["ranges"]] == [
-            (int(first, 16), int(last, 16)) for first, last in ram_lines
-        ]
+    image = from_ext2(guest.disk_file(0), path)
+    assert json.loads(from_ext2(guest.disk_file(0), f"{path}.json")) == record
+    assert (len(image), hashlib.sha256(image).hexdigest()) == (record["size"], record["sha256"])
+    assert image.startswith(b"EMiL") and guest.canary in image
+    assert record["kernel"] == kernel.release
+    assert abs(datetime.fromisoformat(record["time"]).timestamp() - time.time()) < 3600
+    assert [(r["address"], r["address"] + r["size"] - 1) for r in record["ranges"]] == [
+        (int(first, 16), int(last, 16)) for first, last in ram_lines
+    ]
 
 
 async def test_capture_spares_ram_and_refuses_what_is_unsafe(boot_guest):

@@ -44,7 +44,8 @@ def test_only_keys_in_ram_outlive_a_reset(kernel, run_keytrace, tmp_path, target
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize("target_name", sweep(ON_A_PC, in_ci=["aesni"]))
+@pytest.mark.exhaustive  # CI compares the two in tests/owners.
+@pytest.mark.parametrize("target_name", ON_A_PC)
 async def test_lime_and_qemu_agree_about_a_running_guest(boot_guest, target_name):
     target = find_target(target_name)
     trial = target.trial(None)

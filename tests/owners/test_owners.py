@@ -115,20 +115,6 @@ def test_imported_image_gets_owners(dump, kernel, run_keytrace, tmp_path):
     assert "slab cache places+0x40" in (tmp_path / "results.json").read_text()
 
 
-def test_run_names_owners_in_ram_and_in_a_hibernation_image(kernel, run_keytrace, tmp_path):
-    done = run_keytrace("run", "--target", "aesni", "--state", "s4", "--out", "out")
-    assert done.returncode == 0, done.stdout + done.stderr
-    (cell,) = json.loads((tmp_path / "out/results.json").read_text())["cells"]
-    # crypto_alloc_skcipher takes the context that holds the schedules from kmalloc.
-    in_slabs = {
-        (checkpoint["medium"], finding["layer"])
-        for checkpoint in cell["checkpoints"]
-        for finding in checkpoint["findings"]
-        if finding["kind"] == "aes-schedule" and "slab cache kmalloc-" in (finding["owner"] or "")
-    }
-    assert in_slabs == {("ram", ""), ("hibernation", "hibernation")}
-
-
 def test_symbols_of_another_build_name_nothing(dump, kernel, findings, tmp_path):
     vmlinux = bytearray(kernel.vmlinux.read_bytes())
     with kernel.vmlinux.open("rb") as file:

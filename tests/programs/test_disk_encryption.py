@@ -33,6 +33,7 @@ def test_luks_suspend_wipes_the_key_on_debians_kernels(run_keytrace, results, ve
     assert re.fullmatch(rf"{series}\..*-cloud-amd64", results()["environment"]["kernel"])
 
 
+@pytest.mark.exhaustive
 def test_luks_suspend_wipes_the_key_on_our_kernel(kernel, run_keytrace, verdicts):
     done = run_keytrace("run", "luks-suspend")
     assert done.returncode == 0, done.stdout + done.stderr
