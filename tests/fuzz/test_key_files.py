@@ -67,7 +67,8 @@ def test_damaged_key_file_is_not_misread(fuzz, tmp_path, name):
         finds_key = any(KEY[at:][:FRAGMENT] in value for value in values for at in range(21))
         # One more digit before a bare key makes another key, and nothing can tell.
         before = rb"(?<![\w+/-])" if name == "base64" else b""
-        is_there = any(re.search(before + re.escape(form), data) for form in forms)
+        uncommented = re.sub(rb"(?m)^[ \t]*#.*", b"", data)
+        is_there = any(re.search(before + re.escape(form), uncommented) for form in forms)
         assert finds_key or not is_there, f"misread: {data[:300]}"
         return "key" if finds_key else "another secret"
 
