@@ -26,14 +26,32 @@ _CRASH_HEADER_SIZES = {b"PAGEDUMP": 4096, b"PAGEDU64": 8192}
 _BITMAP_SIGNATURES = (b"SDMPDUMP", b"FDMPDUMP")
 _SUMMARY = struct.Struct("<32xQ")
 """Up to the offset of the first page."""
+_READS_PER_BYTE = 3
 _VMWARE = (b"\xd0\xbe\xd2\xbe", b"\xd1\xba\xd1\xba", b"\xd2\xbe\xd2\xbe", b"\xd3\xbe\xd3\xbe")
+
+
+class _Rationed(Storage):
+    """Volatility wraps offsets around at a power of two, and can then read in circles for ever."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._left = _READS_PER_BYTE * storage.size
+        self.size = storage.size
+
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        self._left -= len(buffer)
+        if self._left < 0:
+            raise OverflowError
+        self._storage.read_into(offset, buffer)
 
 
 def _read_crash_dump(source: Source) -> Iterator[Extent]:
     with _asking_volatility(source, "a Windows crash dump"):
         from keytrace.volatility.layers import crash_dump_segments
 
-        segments, is_all_of_ram = crash_dump_segments(_crash_header(stored(source).storage))
+        segments, is_all_of_ram = crash_dump_segments(
+            _Rationed(_crash_header(stored(source).storage))
+        )
     if not is_all_of_ram:
         source.problems.report("holds only part of RAM. Have Windows write a complete dump.")
     yield from _lay_out(source, segments, FILE_LAYER)
@@ -53,7 +71,7 @@ def _read_snapshot(source: Source) -> Iterator[Extent]:
         from keytrace.volatility.layers import vmware_segments
 
         memory = _memory_beside(source)
-        segments = vmware_segments(stored(source).storage, memory.storage)
+        segments = vmware_segments(_Rationed(stored(source).storage), memory.storage)
     yield from _lay_out(memory, segments, VMEM_LAYER)
     yield from source.take_rest(FILE_LAYER)
 

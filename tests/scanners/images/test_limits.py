@@ -9,7 +9,7 @@ import pytest
 from keytrace.errors import KeytraceError
 from keytrace.scanners.images import limits, open_image
 from tests.fuzz.image_corpus import RAM, WRAPPERS, sample
-from tests.owners.containers import crash_dump
+from tests.owners.containers import bitmap_dump, crash_dump
 from tests.scanners.images.test_kdump import flatten
 from tests.scanners.images.test_lime import avml, lime
 
@@ -58,6 +58,10 @@ def test_count_in_a_crash_dump_cannot_reach_into_its_ram(read):
     image = bytearray(crash_dump({**RAM, 1 << 30: bytes(1 << 20)}))
     struct.pack_into("<I", image, 0x88, 60_000)
     assert "cannot map" in read(image).problems
+
+
+def test_crash_dump_that_is_cut_at_a_power_of_two_is_not_read_in_circles(read):
+    assert "cannot map" in read(bitmap_dump(RAM)[:8192]).problems
 
 
 @pytest.mark.parametrize("name", [*WRAPPERS, "avml", "kdump-1", "flattened-kdump"])
