@@ -18,6 +18,12 @@ from keytrace.scanners.images.formats.volatility import INSTALL
 from keytrace.scanners.owners.vmlinux import check_vmlinux
 from keytrace.volatility import plugins, symbol_table
 
+# Volatility's other stackers search a whole image for page tables, which keytrace.Scan never uses.
+PHYSICAL_STACKERS = (
+    *("AVMLStacker", "Elf64Stacker", "LimeStacker", "QemuStacker"),
+    *("VmwareStacker", "WindowsCrashDumpStacker", "XenCoreDumpStacker"),
+)
+
 
 def main() -> None:
     start_quickly()
@@ -36,6 +42,7 @@ def main() -> None:
     option("-s", "--symbol-dirs", default="", help=argparse.SUPPRESS)
     ours, theirs = parser.parse_known_args()
     wants_help = not {"-h", "--help"}.isdisjoint(theirs)
+    only_scans = "keytrace.Scan" in theirs and not ours.print_options
     if theirs in (["-h"], ["--help"]) or not (theirs or ours.print_options):
         parser.print_help()
         return
@@ -43,12 +50,13 @@ def main() -> None:
         if not find_spec("volatility3"):
             raise KeytraceError(f"Volatility 3 is not installed. {INSTALL}.")
         kernels = [ours.vmlinux] if ours.vmlinux else _our_kernels()
-        tables = [] if wants_help else [str(symbol_folder(each)) for each in kernels]
+        tables = [] if wants_help or only_scans else [str(symbol_folder(each)) for each in kernels]
     except (KeytraceError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(COULD_NOT_RUN)
 
-    options = ["-p", ";".join(filter(None, [ours.plugin_dirs, *plugins.__path__]))]
+    options = ["--stackers", *PHYSICAL_STACKERS] if only_scans else []
+    options += ["-p", ";".join(filter(None, [ours.plugin_dirs, *plugins.__path__]))]
     if symbol_dirs := ";".join(filter(None, [ours.symbol_dirs, *tables])):
         options += ["-s", symbol_dirs]
     if ours.print_options:

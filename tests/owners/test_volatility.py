@@ -90,8 +90,10 @@ def test_plugin_does_not_call_a_cut_image_clean(vol):
 
 def test_plugin_reads_through_a_layer_of_volatility(vol, key_file, tmp_path):
     write_vmware(tmp_path / "vm.vmss", RAM)
-    found, verdict = vol(tmp_path / "vm.vmem", "keytrace.Scan", "--key-file", key_file)
+    scanning = (tmp_path / "vm.vmem", "keytrace.Scan", "--key-file", key_file)
+    found, verdict = vol(*scanning)
     assert (found["Address"], verdict["Kind"]) == (KEY_ADDRESS, "leak")
+    assert vol(*scanning, command=[BIN / "keytrace-vol"]) == [found, verdict]
 
     (tmp_path / "vm.vmem").write_bytes(bytes(3 * PAGE))
     *_, verdict = vol(tmp_path / "vm.vmem", "keytrace.Scan", "--key-file", key_file)
