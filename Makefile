@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: MIT
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= scan aes ecc cells watch report bear trevisor
+BENCHMARKS ?= scan interfaces aes ecc cells watch report bear trevisor
 
-.PHONY: matrix test test-exhaustive lint bench reference setup test-setup packages
+.PHONY: matrix test test-exhaustive lint bench reliability reference setup test-setup packages
 
 matrix: setup
 	@$(BIN)/keytrace run $(ARGS)
@@ -28,6 +28,9 @@ bench: test-setup
 	@status=0; for name in $(BENCHMARKS); do \
 		printf '\n== %s\n' $$name; $(BIN)/python -m benchmarks.$$name || status=1; \
 	done; exit $$status
+
+reliability: test-setup
+	$(BIN)/python -m benchmarks.reliability $(ARGS)
 
 reference: test-setup
 	sh scripts/make-reference.sh

@@ -11,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scan_images
+from benchmarks.timing import BIN, time_command
 from keytrace.scanners.aes.schedule import schedule_of, to_bytes
 
 KEY = np.random.default_rng(2).bytes(32)
@@ -48,25 +48,13 @@ class Bench:
         self.missed = 0
 
     def time(self, command: list[str], size: int, status: int = 0, **environment: str) -> Run:
-        """The fastest of the runs. A command that ends with another status measures nothing."""
-        runs = []
-        for _ in range(self.repeats):
-            started = time.perf_counter()
-            with tempfile.TemporaryFile() as errors:
-                process = subprocess.Popen(
-                    command, stdout=subprocess.DEVNULL, stderr=errors, env=os.environ | environment
-                )
-                _, ended, usage = os.wait4(process.pid, 0)
-                seconds = time.perf_counter() - started
-                process.returncode = os.waitstatus_to_exitcode(ended)
-                if process.returncode != status:
-                    errors.seek(0)
-                    sys.exit(f"{command} ended with {process.returncode}: {errors.read().decode()}")
-            runs.append(Run(size, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10))
-        return min(runs, key=lambda run: run.seconds)
+        """The fastest of the runs."""
+        timings = (time_command(command, status, **environment) for _ in range(self.repeats))
+        best = min(timings, key=lambda timing: timing.seconds)
+        return Run(size, best.seconds, best.cpu_seconds, best.memory)
 
     def scan(self, image: Path, *, keyed: bool, leak: bool = False, **environment: str) -> Run:
-        command = [str(Path(sys.executable).with_name("keytrace")), "scan", str(image), "--json"]
+        command = [str(BIN / "keytrace"), "scan", str(image), "--json"]
         command += ["--key-file", str(self.key_file)] if keyed else []
         # This run fills Numba's cache and the page cache.
         first = subprocess.run(command, capture_output=True, env=os.environ | environment)
@@ -98,7 +86,7 @@ def apart(write: Callable[..., None], *arguments: object) -> None:
 def compare_with_peers(bench: Bench, image: Path, part: Path) -> dict[bool, Run]:
     # The first read fills the page cache.
     subprocess.run(["cat", image], stdout=subprocess.DEVNULL, check=True)
-    read = bench.time(["cat", str(image)], image.stat().st_size)
+    read = bench.time(["sh", "-c", 'exec cat "$0" > /dev/null', str(image)], image.stat().st_size)
     bench.row("plain read (`cat`)", read)
     peer = bench.time(["aeskeyfind", "-q", str(part)], part.stat().st_size)
     bench.row("aeskeyfind, first 256 MiB", peer)
