@@ -13,7 +13,7 @@ _LUKS_DUMP = re.compile(r"header information|MK dump:")
 _CIPHER_FIELD = re.compile(r"Cipher (?:name|mode|chain):\s*(\S+)")
 _KEY_BITS = re.compile(r"MK bits:\s*(\d{1,5})\b")
 _KEY_DUMP = re.compile(r"MK dump:((?:\s*\b[0-9a-fA-F]{2}\b)*)")
-_TABLE_LINE = re.compile(r"\b\d+\s+\d+\s+crypt\s+(\S+)\s+(\S+)")
+_TABLE_LINE = re.compile(r"\b\d+\s+\d+\s+crypt\s+(\S+)\s+(\S+)(?=\s+\d+\b|\s*\Z)")
 _OTHER_TABLE_LINE = re.compile(r"\b\d+ \d+ (?:linear|striped|thin|integrity) |No devices found")
 
 _DUMP_KEY = "Save the output of `cryptsetup luksDump --dump-volume-key DEVICE`."

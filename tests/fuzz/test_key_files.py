@@ -4,6 +4,7 @@
 import base64
 import re
 import subprocess
+from codecs import BOM_UTF8
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -67,7 +68,7 @@ def test_damaged_key_file_is_not_misread(fuzz, tmp_path, name):
         finds_key = any(KEY[at:][:FRAGMENT] in value for value in values for at in range(21))
         # One more digit before a bare key makes another key, and nothing can tell.
         before = rb"(?<![\w+/-])" if name == "base64" else b""
-        uncommented = re.sub(rb"(?m)^[ \t]*#.*", b"", data)
+        uncommented = re.sub(rb"(?m)^[ \t]*#.*", b"", data.removeprefix(BOM_UTF8))
         is_there = any(re.search(before + re.escape(form), uncommented) for form in forms)
         assert finds_key or not is_there, f"misread: {data[:300]}"
         return "key" if finds_key else "another secret"
