@@ -8,7 +8,7 @@ import base64
 import hashlib
 import re
 
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat import asn1
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, x25519
@@ -53,7 +53,7 @@ def from_pem(text: str) -> Key | None:
         return _load_der(base64.b64decode(body, validate=True))
     except TypeError:
         raise Unusable(_ENCRYPTED) from None
-    except (ValueError, UnsupportedAlgorithm):
+    except (ValueError, UnsupportedAlgorithm, InternalError):
         raise Unusable(_NOT_READ) from None
 
 
@@ -66,7 +66,7 @@ def from_der(data: bytes) -> Key | None:
         return None
     try:
         return _load_der(data)
-    except (TypeError, ValueError, UnsupportedAlgorithm):
+    except (TypeError, ValueError, UnsupportedAlgorithm, InternalError):
         raise Unusable(
             "is DER, but not an unencrypted private key. Convert it with `openssl pkey`."
         ) from None

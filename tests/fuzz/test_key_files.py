@@ -66,11 +66,12 @@ def test_damaged_key_file_is_not_misread(fuzz, tmp_path, name):
         values = [secret.value, *secret.derived.values()]
         assert all(values)
         finds_key = any(KEY[at:][:FRAGMENT] in value for value in values for at in range(21))
-        # One more digit before a bare key makes another key, and nothing can tell.
+        # More digits around a bare key make another key, and nothing can tell.
         before = rb"(?<![\w+/-])" if name == "base64" else b""
         uncommented = re.sub(rb"(?m)^[ \t]*#.*", b"", data.removeprefix(BOM_UTF8))
         is_there = any(re.search(before + re.escape(form), uncommented) for form in forms)
-        assert finds_key or not is_there, f"misread: {data[:300]}"
+        is_shifted = KEY.hex() in secret.value.hex()
+        assert finds_key or is_shifted or not is_there, f"misread: {data[:300]}"
         return "key" if finds_key else "another secret"
 
     fuzz(check, cases=60)

@@ -240,6 +240,7 @@ def test_base64_text_is_also_traced_decoded(read, encode):
         (table("aes-xts-plain64", ":64:logon:cryptsetup:8bf2ff03-d0"), "keyring"),
         (table("aes-xts-plain64", HEX) + table("aes-xts-plain64", HEX[::-1]), "2 volume keys"),
         (table("aes-xts-plain64", f"{HEX[:22]} {HEX[22:]}"), "other characters"),
+        (bytes.fromhex("302e020100300506032b657104220420") + KEY, "is DER, but"),
         ("No devices found\n", "no crypt target"),
         (f"-----BEGIN EC PRIVATE KEY-----\n{HEX}", "damaged"),
         (bytes(2 << 20), "too large"),
