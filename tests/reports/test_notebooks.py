@@ -21,8 +21,8 @@ SHOWS = {
 NAMES = sorted(path.stem for path in FOLDER.glob("*.ipynb"))
 
 
-# Table 4 boots six of the matrix's guests again.
-@pytest.mark.parametrize("name", sweep(NAMES, in_ci={*NAMES} - {"1-table-4"}))
+# Table 4 boots six of the matrix's guests again, and the last one is a sweep of decay rates.
+@pytest.mark.parametrize("name", sweep(NAMES, in_ci={*NAMES} - {"1-table-4", "4-decay"}))
 def test_notebook_runs_and_shows_its_results(kernel, name, monkeypatch, tmp_path):
     notebook = nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

@@ -36,8 +36,12 @@ def checkpoint(result, medium):
     return found
 
 
-# `nmi` watches each target at work. TRESOR sleeps in S3 in the passphrase's test.
-WATCHED_IN_CI = [*product(REAL_TARGETS, ["nmi"]), ("tresor", "s4"), ("loop-amnesia", "s3")]
+# ECC has TRESOR's NMI guard. TRESOR sleeps in S3 in the passphrase's test.
+WATCHED_IN_CI = [
+    *[("tresor", "nmi"), ("tresor", "s4")],
+    *[("loop-amnesia", "nmi"), ("loop-amnesia", "s3")],
+    ("ecc", "normal"),
+]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +68,7 @@ async def test_xts_decrypts_rightly_with_an_nmi_in_every_lap(run):
     assert swept["nmis"] + swept["interrupts"] - swept["instructions"] >= 2 * 2 * (laps - 1)
 
 
-@pytest.mark.parametrize("name", sweep(REAL_TARGETS, in_ci=["tresor", "loop-amnesia"]))
+@pytest.mark.parametrize("name", sweep(REAL_TARGETS, in_ci=["tresor"]))
 async def test_no_debug_path_leaks_or_harms_the_key(run, name):
     result = await run(find_target(name), "debug", watch=False)
     assert result.verdict == "clean", result.model_dump_json()
@@ -105,7 +109,10 @@ def test_faults_scenario_has_every_broken_build():
 
 
 # TreVisor's own tests run its faults unwatched, which is much quicker.
-@pytest.mark.parametrize("name", sweep(CAUGHT, in_ci=[n for n in CAUGHT if "trevisor" not in n]))
+CAUGHT_IN_CI = {name for name in CAUGHT if "trevisor" not in name} - {"ecc+nmi-unguarded"}
+
+
+@pytest.mark.parametrize("name", sweep(CAUGHT, in_ci=CAUGHT_IN_CI))
 def test_fault_is_caught_and_located(kernel, run_keytrace, tmp_path, name):
     media, function = CAUGHT[name]
     done = run_keytrace("run", "faults", "--target", name, "--out", ".")
