@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +16,9 @@ from keytrace.errors import KeytraceError
 # Debian leaves these off the PATH of ordinary users, and cryptsetup is in one.
 SYSTEM_FOLDERS = ("/usr/sbin", "/sbin")
 MOUNT_POINTS = ("/dev", "/proc", "/sys")
+MAX_FILES = 100_000
+# QEMU loads an initramfs below the PCI hole.
+MAX_GIB = 2
 
 
 def absolute(path: str | Path, folder: Path) -> Path:
@@ -40,13 +44,26 @@ def is_guests_own(path: Path) -> bool:
     return any(path.is_relative_to(mount_point) for mount_point in MOUNT_POINTS)
 
 
-def files_under(name: str | Path, folder: Path) -> list[Path]:
-    path = absolute(name, folder)
-    if is_guests_own(path):
-        raise KeytraceError(f"the guest has its own /{path.parts[1]}, so move {path} elsewhere.")
-    if not path.is_dir() and not path.is_file():
-        raise KeytraceError(f"{path} is listed among the files, and is no file or folder.")
-    return sorted(each for each in (path, *path.rglob("*")) if each.is_file())
+def files_under(names: Iterable[str | Path], folder: Path) -> list[Path]:
+    found: set[Path] = set()
+    size = 0
+    for path in (absolute(name, folder) for name in names):
+        if is_guests_own(path):
+            raise KeytraceError(
+                f"the guest has its own /{path.parts[1]}, so move {path} elsewhere."
+            )
+        if not path.is_dir() and not path.is_file():
+            raise KeytraceError(f"{path} is listed among the files, and is no file or folder.")
+        for each in chain([path], path.rglob("*")):
+            if each.is_file() and each not in found:
+                found.add(each)
+                size += each.stat().st_size
+            if len(found) > MAX_FILES or size > MAX_GIB << 30:
+                raise KeytraceError(
+                    f"with {path}, the guest would get over {MAX_FILES:,} files or {MAX_GIB} GiB. "
+                    "Name only what the program needs."
+                )
+    return sorted(found)
 
 
 def libraries_of(binary: Path) -> list[Path]:

@@ -28,8 +28,7 @@ def program_cell(
     folder = Path.cwd()
     program = find_program(command[0], folder)
     files = [*files, *_files_among(command[1:], folder)]
-    copied = (path for name in files for path in files_under(name, folder))
-    if key_file and key_file.exists() and any(map(key_file.samefile, copied)):
+    if key_file and key_file.exists() and any(map(key_file.samefile, files_under(files, folder))):
         raise KeytraceError(
             f"{key_file} would be copied into the guest's RAM, and be found there. "
             "Have the program read /dev/stdin in its place."

@@ -33,7 +33,7 @@ class Workspace:
         environment: Mapping[str, str],
     ) -> "Workspace":
         found = [find_program(name, folder) for name in programs]
-        named = [path for name in (*map(str, found), *files) for path in files_under(name, folder)]
+        named = files_under([*found, *files], folder)
         needed = list(dict.fromkeys(needed_by(named)))
         runnable = [*found, *(path for path in needed if ".so" not in path.name)]
         # The guest has no ld.so.cache.
