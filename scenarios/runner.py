@@ -193,6 +193,9 @@ class _Run:
             self.controls["key_in_registers"] = so_far and all(cpu == wanted for cpu in holding)
 
     def _judge(self, evidence: Evidence, guest: Guest) -> None:
+        # A user's step may have had this name, and must not lend the state its expectation.
+        if any(seen.name == evidence.checkpoint for seen in self.result.checkpoints):
+            evidence = replace(evidence, checkpoint=f"{self.cell.state}.{evidence.checkpoint}")
         expected = self.cell.target.expects(self.cell.state, evidence.checkpoint, evidence.medium)
         checkpoint = judge(evidence, self.trial, guest.canary, expected, guest.symbols.vmlinux)
         self.result.checkpoints.append(checkpoint)

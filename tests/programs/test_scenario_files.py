@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What is said of a scenario file that is wrong, and what is accepted as the same."""
 
+import os
+
 import pytest
 
 from keytrace.errors import KeytraceError
@@ -71,6 +73,24 @@ def test_file_past_a_limit_is_refused(tmp_path, text, message):
         load_scenario(str(path))
 
 
+def test_more_files_than_a_guest_can_hold_are_refused(tmp_path, monkeypatch):
+    (path := tmp_path / "mine.toml").write_text(f'files = ["data", "data/b"]\n{GOOD}')
+    (tmp_path / "data").mkdir()
+    for name in "abc":
+        with (tmp_path / "data" / name).open("wb") as sparse:
+            sparse.truncate(2**29)
+    assert select_cells([str(path)])
+
+    os.truncate(tmp_path / "data/a", 2**30)
+    with pytest.raises(KeytraceError, match=r"with .*/data, the guest would get over .* 2 GiB"):
+        select_cells([str(path)])
+
+    os.truncate(tmp_path / "data/a", 0)
+    monkeypatch.setattr("keytrace.harness.user_files.MAX_FILES", 3)
+    with pytest.raises(KeytraceError, match="over 3 files"):
+        select_cells([str(path)])
+
+
 def test_file_saved_on_windows_means_the_same(tmp_path):
     path = tmp_path / "luks.toml"
     path.write_text(find_scenario("luks-suspend").read_text(), "utf-8-sig", newline="\r\n")
@@ -83,3 +103,15 @@ def test_checkpoints_of_a_state_take_its_own_expectations(tmp_path):
     s3, s4 = (cell.target for cell in select_cells([str(path)]))
     assert s4.expects("s4", "image", "hibernation") == "leak"
     assert s4.expects("s4", "resumed", "ram") == s3.expects("s3", "asleep", "ram") == "clean"
+
+
+def test_step_lends_no_expectation_to_a_checkpoint_of_its_name(
+    kernel, run_keytrace, tmp_path, results
+):
+    leaky = GOOD.replace('run = "cat"', 'run = "cat > /tmp/copy"').replace('"clean"', '"leak"')
+    (tmp_path / "mine.toml").write_text(f'states = ["swap"]\n{leaky.replace("end", "swapping")}')
+    done = run_keytrace("run", "mine.toml")
+    step, of_state, *_ = results()["cells"][0]["checkpoints"]
+    assert (step["name"], step["expected"], step["verdict"]) == ("swapping", "leak", "leak")
+    assert (of_state["name"], of_state["expected"]) == ("swap.swapping", "clean")
+    assert done.returncode == 1, done.stdout + done.stderr
