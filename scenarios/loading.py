@@ -59,6 +59,8 @@ def _parse(path: Path) -> dict[str, Any]:
         contents = start + file.read()
     try:
         stored = json.loads(contents)
+        # JSON can spell half a surrogate pair, which no report could be written with.
+        json.dumps(stored, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise KeytraceError(
             f"{path} is cut short or damaged: its {len(contents):,} bytes are not whole JSON. "

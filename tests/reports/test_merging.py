@@ -15,6 +15,7 @@ from keytrace import KeytraceError, load_report
     [
         (lambda text: text[: len(text) // 2], "is cut short"),
         (lambda text: "", "is cut short"),
+        (lambda text: text.replace('"ram"', r'"\ud800"'), "cut short or damaged"),
         (lambda text: " " * 99 + "[1]", "not a keytrace result file"),
         (lambda text: "EMiL\x01", "not a keytrace result file"),
         (lambda text: '{"format_version": 1, "images": []}', "not a keytrace result file"),
