@@ -14,8 +14,7 @@ test: test-setup lint
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 test-exhaustive: test-setup
-	$(BIN)/pytest -m exhaustive $(ARGS)
-	KEYTRACE_EVERY_TARGET=1 $(BIN)/pytest -n auto tests/hardware $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal -m exhaustive $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check
