@@ -223,9 +223,11 @@ static bool moves_no_data(u8 command)
 /* Any command that is not known here might move a sector in the clear, and is refused. */
 static void issue(struct cpu *cpu, int slot)
 {
-	volatile struct header *original = guest_memory(guests.list + slot * sizeof(*original), sizeof(*original));
+	volatile struct header *original =
+		guest_memory(guests.list + slot * sizeof(*original), sizeof(*original));
 	struct header header = original ? *original : (struct header){ 0 };
-	const volatile struct fis *table = guest_memory(header.table, sizeof(*table) + header.descriptors * sizeof(struct descriptor));
+	const volatile struct fis *table =
+		guest_memory(header.table, sizeof(*table) + header.descriptors * sizeof(struct descriptor));
 
 	if (!table)
 		return refuse(slot);
