@@ -43,17 +43,20 @@ async def check_exits(guest: Guest, section: AtomicSection, action: Action) -> E
     inside, after = list[Fragment](), list[Fragment]()
     async with debugging(guest.qemu, action) as (debugger, running):
         await debugger.break_at(entries)
-        routine, cpu, sections = "", None, 0
-        while stop := await debugger.run(running, cpu):
+        routine_on, sections = dict[int, str](), 0
+        # No CPU is held meanwhile: it may own a lock that an interrupt on another one needs.
+        while stop := await debugger.run(running):
             registers = (await read_working_registers(guest.qemu))[stop.cpu]
             if stop.rip in entries:
-                routine, cpu = entries.pop(stop.rip), stop.cpu
-                inside += fragments_of(registers, f"on entering {routine}")
-                await debugger.break_at([*entries, *exits])
+                routine_on[stop.cpu] = entries.pop(stop.rip)
+                inside += fragments_of(registers, f"on entering {routine_on[stop.cpu]}")
             else:
-                after += fragments_of(registers, f"on leaving the section that ran {routine}")
-                cpu, sections = None, sections + 1
-                await debugger.break_at(entries)
+                if routine := routine_on.pop(stop.cpu, None):
+                    after += fragments_of(registers, f"on leaving the section that ran {routine}")
+                    sections += 1
+                if routine_on:
+                    await debugger.step(stop.cpu)
+            await debugger.break_at([*entries, *(exits if routine_on else ())])
     return Evidence(
         "leaving-sections",
         "registers",

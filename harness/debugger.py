@@ -74,9 +74,14 @@ class Debugger:
         write = f"M{MESSAGE_INTERRUPTS | cpu << 12:x},4:{message.to_bytes(4, 'little').hex()}"
         await self._ask("Qqemu.PhyMemMode:1", write, "Qqemu.PhyMemMode:0")
 
-    async def run(self, until: asyncio.Future[None], cpu: int | None = None) -> Stop | None:
-        """Run all CPUs, or one, to a breakpoint. Returns None if `until` ends first."""
-        self._send("vCont;c" if cpu is None else f"vCont;c:{cpu + 1:x}")
+    async def step(self, cpu: int) -> None:
+        """Run one instruction of one CPU, even at a breakpoint."""
+        self._send(f"vCont;s:{cpu + 1:x}")
+        await self._qemu.watch("stepping", self._receive())
+
+    async def run(self, until: asyncio.Future[None]) -> Stop | None:
+        """Run to a breakpoint. Returns None if `until` ends first."""
+        self._send("vCont;c")
         report = asyncio.ensure_future(self._receive())
         try:
             either: list[asyncio.Future[str] | asyncio.Future[None]] = [report, until]
