@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
+from keytrace.harness.dump import dump_ram
 from keytrace.harness.evidence import Evidence, Fragment, Registers
 from keytrace.harness.failure import GuestError
 from keytrace.harness.initramfs import System
@@ -207,15 +208,12 @@ class Guest:
         self, checkpoint: str, *, powered_down: bool = False, within: range | None = None
     ) -> Evidence:
         """RAM, or the part within these physical addresses, and registers, as of one instant."""
-        dump: dict[str, object] = {"paging": False, "protocol": f"file:{self._dump.path}"}
         if within is None and self.hardware.on_chip:
             within = range(self.hardware.exposed[0].start, self.hardware.exposed[-1].end)
-        if within is not None:
-            dump |= {"begin": within.start, "length": len(within)}
         async with self.paused():
             registers = await self._registers()
             await self.sample_chip()
-            await self.qemu.command("dump-guest-memory", dump)
+            await dump_ram(self.qemu, self._dump.path, within)
         on_chip = list(self._chip_samples)
         return Evidence(
             checkpoint, "ram", self._dump.path, registers, powered_down, on_chip=on_chip

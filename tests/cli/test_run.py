@@ -154,7 +154,7 @@ def test_guest_that_times_out_exits_3(kernel, run_keytrace):
 def test_full_disk_exits_2(kernel, run_keytrace, tmp_path, variable):
     small = tmp_path / "small"
     small.mkdir()
-    script = 'mount -t tmpfs -o size=32m none "$0" && exec "$@"'
+    script = 'mount -t tmpfs -o size=16m none "$0" && exec "$@"'
     prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c", script, small)
     if variable == "TMPDIR":
         done = run_keytrace(*TWO_CELLS, prefix=prefix, TMPDIR=str(small))
