@@ -24,7 +24,7 @@ async def dump_ram(qemu: Qemu, file: Path, within: range | None) -> None:
     }
     if within is not None:
         arguments |= {"begin": within.start, "length": len(within)}
-    with open(writing, "wb") as inlet:
+    with os.fdopen(writing, "wb") as inlet:
         copier = await _start_copier(reading, file)
         try:
             with inlet:
@@ -42,7 +42,7 @@ async def dump_ram(qemu: Qemu, file: Path, within: range | None) -> None:
 
 
 async def _start_copier(reading: int, file: Path) -> asyncio.subprocess.Process:
-    with open(reading, "rb") as outlet:
+    with os.fdopen(reading, "rb") as outlet:
         # A user has only so much room in pipes, and a small pipe is merely slower.
         with suppress(PermissionError):
             fcntl.fcntl(outlet, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
