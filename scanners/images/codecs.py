@@ -5,14 +5,17 @@ Each takes the most that the block may expand to, releases the GIL, and returns 
 that is damaged or larger than that.
 """
 
-import zlib
 from collections.abc import Callable
+from typing import cast
 
 import cramjam
 import lzallright
+from zlib_ng import zlib_ng
 
 Block = bytes | bytearray | memoryview
 Codec = Callable[[Block, int], bytes | bytearray | None]
+# Its stubs declare an instance.
+InflateError = cast(type[Exception], zlib_ng.error)
 
 
 def lzo(block: Block, limit: int) -> bytes | None:
@@ -24,10 +27,10 @@ def lzo(block: Block, limit: int) -> bytes | None:
 
 
 def deflate(block: Block, limit: int) -> bytes | None:
-    decompressor = zlib.decompressobj()
+    decompressor = zlib_ng.decompressobj()
     try:
         data = decompressor.decompress(block, limit)
-    except zlib.error:
+    except InflateError:
         return None
     return data if decompressor.eof and not decompressor.unused_data else None
 

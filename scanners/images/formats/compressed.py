@@ -9,11 +9,13 @@ a problem, and the bytes from that block on are left in the source to be scanned
 import bz2
 import lzma
 import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
+from zlib_ng import zlib_ng
+
+from keytrace.scanners.images.codecs import InflateError
 from keytrace.scanners.images.format import HEAD_SIZE, Matcher, Wrapper, nearly, starts_with
 from keytrace.scanners.images.formats import lime
 from keytrace.scanners.images.limits import PartCount, check_unpacked_size
@@ -49,7 +51,7 @@ class _Inflater:
     """zlib behind the interface that the other decompressors share."""
 
     def __init__(self, wbits: int) -> None:
-        self._zlib = zlib.decompressobj(wbits)
+        self._zlib = zlib_ng.decompressobj(wbits)
         self.eof = False
         self.needs_input = True
         self.unused_data = b""
@@ -76,7 +78,7 @@ def _unwrap(
                 members.add(unpacked - before)
         except EOFError:
             source.problems.report(str(cut_short(f"inside its {name} stream")))
-        except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
+        except (InflateError, lzma.LZMAError, zstd.ZstdError, OSError) as error:
             source.problems.report(
                 f"cannot be decompressed as {name} beyond offset {source.position:#x} ({error}). "
                 f"Unpack it with another tool or, if it is not {name}, scan it with --raw."
@@ -109,18 +111,18 @@ def _is_zlib(head: bytes) -> bool:
     """One in 500 random files starts with a valid zlib header, so all but LiME's must inflate."""
     if head.startswith(_LIME_ZLIB):
         return True
-    trial = zlib.decompressobj()
+    trial = zlib_ng.decompressobj()
     try:
         return len(trial.decompress(head, 1024)) == 1024 or trial.eof
-    except zlib.error:
+    except InflateError:
         return False
 
 
 def _inflates_to_lime(head: bytes) -> bool:
     """Whatever its two bytes of zlib header are."""
     try:
-        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(head[2:], 8) == lime.SIGNATURE
-    except zlib.error:
+        return zlib_ng.decompressobj(-zlib_ng.MAX_WBITS).decompress(head[2:], 8) == lime.SIGNATURE
+    except InflateError:
         return False
 
 
@@ -131,11 +133,11 @@ def _wrapper(name: str, signatures: Sequence[bytes], start: Callable[[], _Decomp
 
 
 FORMATS = (
-    _wrapper("gzip", [b"\x1f\x8b\x08"], lambda: _Inflater(16 + zlib.MAX_WBITS)),
+    _wrapper("gzip", [b"\x1f\x8b\x08"], lambda: _Inflater(16 + zlib_ng.MAX_WBITS)),
     Wrapper(
         "zlib",
         _is_zlib,
-        partial(_unwrap, "zlib", _is_zlib, lambda: _Inflater(zlib.MAX_WBITS)),
+        partial(_unwrap, "zlib", _is_zlib, lambda: _Inflater(zlib_ng.MAX_WBITS)),
         resembles=_inflates_to_lime,
     ),
     _wrapper(

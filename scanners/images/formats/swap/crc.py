@@ -5,15 +5,16 @@ The kernel runs `crc32_le` from 0, with no inversion, so the CRC is linear in th
 """
 
 import threading
-import zlib
 from functools import cache, reduce
 from operator import xor
+
+from zlib_ng import zlib_ng
 
 _INVERT = 0xFFFFFFFF
 
 
 def _crc32_le(crc: int, data: bytes | bytearray) -> int:
-    return zlib.crc32(data, crc ^ _INVERT) ^ _INVERT
+    return zlib_ng.crc32(data, crc ^ _INVERT) ^ _INVERT
 
 
 @cache
