@@ -55,7 +55,7 @@ async def read_working_registers(qemu: Qemu) -> list[Registers]:
 async def read_registers(qemu: Qemu) -> list[Registers]:
     """General, debug and vector registers and the variable MTRRs of a paused guest, by CPU."""
     cpus = await _shown_by_monitor(qemu)
-    with ScratchFile() as state:
+    with ScratchFile(in_memory=True) as state:
         await qemu.command("xen-save-devices-state", {"filename": str(state.path), "live": False})
         devices = state.path.read_bytes()
     # Since QEMU 9 this takes a suspended guest out of that state, and `cont` puts it back.

@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 class ScratchFile:
-    """A private file with no name, so that not even SIGKILL can leave it behind."""
+    """A private file with no name, so that not even SIGKILL can leave it behind.
+
+    What QEMU's monitor saves goes `in_memory`, since it reports a full disk as "an IO error".
+    """
 
     def __init__(self, size: int = 0, *, in_memory: bool = False) -> None:
         # Left to itself, tempfile passes over a TMPDIR that is full, and puts keys on another disk.

@@ -38,7 +38,7 @@ async def survey(guest: Guest, device: Device, secrets: Iterable[Secret]) -> Sur
     ram = range(guest.hardware.memory_mib * 2**20)
     hypervisor = guest.hardware.platform.hypervisor
     private = hypervisor.memory if hypervisor else ()
-    with ScratchFile() as copy:
+    with ScratchFile(in_memory=True) as copy:
         await guest.qemu.command(
             "pmemsave", {"val": ram.start, "size": len(ram), "filename": str(copy.path)}
         )

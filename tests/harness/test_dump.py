@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A dump takes room only for the RAM that the guest has used."""
+"""What evidence takes of the host's disk."""
 
 import pytest
 
@@ -17,3 +17,12 @@ async def test_sparse_dump_equals_the_one_that_qemu_writes_itself(boot_guest):
             assert sparse.read_bytes() == plain.path.read_bytes()
     assert guest.canary in sparse.read_bytes()
     assert 512 * sparse.stat().st_blocks < sparse.stat().st_size / 2
+
+
+@pytest.mark.anyio
+async def test_registers_are_read_without_a_disk(boot_guest, monkeypatch, tmp_path):
+    guest = await boot_guest()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    with pytest.raises(FileNotFoundError):
+        ScratchFile()
+    assert len((await guest.collect_registers("now")).registers) == 2
