@@ -118,12 +118,19 @@ def _is_zlib(head: bytes) -> bool:
         return False
 
 
-def _inflates_to_lime(head: bytes) -> bool:
-    """Whatever its two bytes of zlib header are."""
+def _resembles_limes_zlib(head: bytes) -> bool:
+    """What follows the two bytes of header inflates to LiME, or at least starts as if it would."""
+    if _start_inflating(head[2:]) == lime.SIGNATURE:
+        return True
+    # A block's first bytes are a Huffman table, which gives no output and which noise rarely fits.
+    return nearly(_LIME_ZLIB)(head) and _start_inflating(head[2:16]) == b""
+
+
+def _start_inflating(deflated: bytes) -> bytes | None:
     try:
-        return zlib_ng.decompressobj(-zlib_ng.MAX_WBITS).decompress(head[2:], 8) == lime.SIGNATURE
+        return zlib_ng.decompressobj(-zlib_ng.MAX_WBITS).decompress(deflated, len(lime.SIGNATURE))
     except InflateError:
-        return False
+        return None
 
 
 def _wrapper(name: str, signatures: Sequence[bytes], start: Callable[[], _Decompressor]) -> Wrapper:
@@ -138,7 +145,7 @@ FORMATS = (
         "zlib",
         _is_zlib,
         partial(_unwrap, "zlib", _is_zlib, lambda: _Inflater(zlib_ng.MAX_WBITS)),
-        resembles=_inflates_to_lime,
+        resembles=_resembles_limes_zlib,
     ),
     _wrapper(
         "zstd",

@@ -69,3 +69,11 @@ def test_flipped_bit_in_the_signature_of_a_compressed_format_is_a_problem(read, 
     image = bytearray(sample(name).data)
     image[0] ^= 4
     assert "damaged signature" in read(image).problems
+
+
+def test_limes_zlib_is_noticed_with_a_flipped_bit_and_a_damaged_first_block(read):
+    image = bytearray(sample("lime-zlib").data)
+    image[0] ^= 1
+    image[24] ^= 0x4F
+    assert "damaged signature" in read(image).problems
+    assert not read(image[:2] + bytes(range(7, 200))).problems
