@@ -122,6 +122,8 @@ def _passphrase(text: str) -> Key:
     decoded = base64_text.parse(text)
     if decoded and (len(decoded) in KIND_BY_SIZE or base64_text.holds_key(text)):
         derived["base64-decoded"] = decoded
+        if len(decoded) not in KIND_BY_SIZE:
+            derived |= base64_text.shifted_readings(text)
     if (as_typed := unicodedata.normalize("NFKC", text)) != text:
         derived["normalised"] = as_typed.encode()
     return Key(text.encode(), "passphrase", derived)

@@ -18,9 +18,25 @@ def parse(text: str) -> bytes | None:
     if (full_lines and not is_wrapped) or not _DIGITS.fullmatch(text := "".join(text.split())):
         return None
     try:
-        return base64.b64decode(text.rstrip("=") + "==", b"-_")
+        return _decode(text.rstrip("="))
     except ValueError:
         return None
+
+
+def shifted_readings(text: str) -> dict[str, bytes]:
+    """What it would decode to without stray digits in front, which garble every byte."""
+    digits = "".join(text.split()).rstrip("=")
+    readings = {}
+    for strays in (1, 2, 3):
+        rest = digits[strays:]
+        # A last digit that is left over makes no byte.
+        whole = rest[:-1] if len(rest) % 4 == 1 else rest
+        readings[f"base64-decoded from digit {strays + 1}"] = _decode(whole)
+    return readings
+
+
+def _decode(digits: str) -> bytes:
+    return base64.b64decode(digits + "==", b"-_")
 
 
 def holds_key(text: str) -> bool:

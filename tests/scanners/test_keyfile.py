@@ -222,6 +222,11 @@ def test_base64_text_is_also_traced_decoded(read, encode):
     assert KEY in read(encode(KEY)).derived.values()
 
 
+@pytest.mark.parametrize("strays", [b"0", b"abc"])
+def test_base64_key_is_traced_behind_stray_digits(read, strays):
+    assert KEY in read(strays + base64.b64encode(KEY).rstrip(b"=")).derived.values()
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
