@@ -31,8 +31,11 @@ class Batch:
         self._margin = margin
         self._origins: list[tuple[str, int]] = []
         self._scratch = np.empty(4 * (CAPACITY + 4 * PAGE), np.uint8)
-        self._memory = bytearray(CAPACITY + 3 * PAGE)
-        self._buffer = np.frombuffer(self._memory, np.uint8)
+        self._memory = bytearray(CAPACITY + 4 * PAGE)
+        whole = np.frombuffer(self._memory, np.uint8)
+        # Zen 3 reads a file at a quarter of the speed into malloc's usual 16 bytes past a page.
+        self._lead = -whole.ctypes.data % PAGE
+        self._buffer = whole[self._lead :]
         self.data = self._buffer
         self.segments = np.zeros(0, SEGMENT)
         self.live = np.zeros(0, RANGE)
@@ -69,10 +72,11 @@ class Batch:
         if size < _MIN_FOLDED:
             return 0
         content = self._buffer.data[position : position + size]
-        repeat = self._memory.find(content[:_MAX_PERIOD], position + 1, position + 2 * _MAX_PERIOD)
-        if repeat < 0 or not self._memory.startswith(content[repeat - position :], position):
+        start = self._lead + position
+        repeat = self._memory.find(content[:_MAX_PERIOD], start + 1, start + 2 * _MAX_PERIOD)
+        if repeat < 0 or not self._memory.startswith(content[repeat - start :], start):
             return 0
-        return repeat - position
+        return repeat - start
 
     def scratch(self, dtype: np.dtype[Any], count: int) -> Array:
         """Uninitialised room, up to four times the data's size, valid until the next call."""
