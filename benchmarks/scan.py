@@ -94,7 +94,7 @@ def compare_with_peers(bench: Bench, image: Path, part: Path) -> dict[bool, Run]
     ratio = small.speed / peer.speed
     bench.row("scan, first 256 MiB", small, f"{ratio:.1f}x aeskeyfind", "over 1x", ratio > 1)
     runs = {}
-    for suffix, environment in ("", {}), (", AVX2 only", AVX2):
+    for suffix, environment in ("", {}), (", built for Haswell", AVX2):
         for keyed, target in (False, 60), (True, 30):
             run = bench.scan(image, keyed=keyed, **environment)
             runs.setdefault(keyed, run)
