@@ -26,6 +26,6 @@ $keytrace report $reference/matrix*/ --output "$scratch/page.html"
 set -- --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync
 [ "$(id -u)" != 0 ] || set -- "$@" --no-sandbox
-chromium --headless "$@" --user-data-dir="$scratch/profile" --hide-scrollbars --window-size=760,555 \
+chromium --headless "$@" --user-data-dir="$scratch/profile" --hide-scrollbars --window-size=760,604 \
     --screenshot=docs/report.png "file://$scratch/page.html" 2> "$scratch/chromium.log" ||
     { cat "$scratch/chromium.log" >&2; exit 2; }
