@@ -192,11 +192,16 @@ class Guest:
         if running:
             await self.qemu.command("cont")
 
-    async def read_memory(self, address: int, size: int) -> bytes:
+    @asynccontextmanager
+    async def copy_of_memory(self, address: int, size: int) -> AsyncIterator[ScratchFile]:
         with ScratchFile(in_memory=True) as copy:
             await self.qemu.command(
                 "pmemsave", {"val": address, "size": size, "filename": str(copy.path)}
             )
+            yield copy
+
+    async def read_memory(self, address: int, size: int) -> bytes:
+        async with self.copy_of_memory(address, size) as copy:
             return copy.path.read_bytes()
 
     async def sample_chip(self) -> None:

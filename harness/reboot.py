@@ -12,7 +12,6 @@ from keytrace.harness.failure import GuestError
 from keytrace.harness.guest import Guest, boot
 from keytrace.harness.initramfs import ARCHIVE, System, build_part
 from keytrace.harness.kernel import Kernel
-from keytrace.harness.scratch import ScratchFile
 from keytrace.targets.lime import CAPTURE, SMALL_BOOT, lime_module
 from keytrace.targets.parts import AGENT, BUSYBOX
 
@@ -43,8 +42,7 @@ async def capture_after_reboot(
     QEMU cannot change what a machine boots, so a second machine starts on a copy of the RAM.
     """
     size = guest.hardware.memory_mib * 2**20
-    with ScratchFile(in_memory=True) as ram:
-        await guest.qemu.command("pmemsave", {"val": 0, "size": size, "filename": str(ram.path)})
+    async with guest.copy_of_memory(0, size) as ram:
         # Without sharing, the file keeps RAM as it was before the boot.
         backend = f"memory-backend-file,id=ram,size={size},share=off,mem-path={ram.path}"
         options = ("-object", backend, "-machine", "memory-backend=ram")

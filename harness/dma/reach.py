@@ -9,7 +9,6 @@ from keytrace.harness.dma.device import PAGE, Device
 from keytrace.harness.evidence import Evidence
 from keytrace.harness.failure import GuestError
 from keytrace.harness.guest import Guest
-from keytrace.harness.scratch import ScratchFile
 from keytrace.secret import Secret
 
 SAMPLES, SAMPLE_SIZE = 6, 16
@@ -38,10 +37,7 @@ async def survey(guest: Guest, device: Device, secrets: Iterable[Secret]) -> Sur
     ram = range(guest.hardware.memory_mib * 2**20)
     hypervisor = guest.hardware.platform.hypervisor
     private = hypervisor.memory if hypervisor else ()
-    with ScratchFile(in_memory=True) as copy:
-        await guest.qemu.command(
-            "pmemsave", {"val": ram.start, "size": len(ram), "filename": str(copy.path)}
-        )
+    async with guest.copy_of_memory(ram.start, len(ram)) as copy:
         with mmap.mmap(copy.file.fileno(), 0, prot=mmap.PROT_READ) as memory:
             keys = _find(memory, secrets)
             addresses = [*_spread(memory), *keys, *(part.start for part in private)]
