@@ -67,7 +67,7 @@ def _in_program(code: MappedCode, address: int) -> str:
     return place if line.endswith(("(??:?)", "(??:0)")) else f"{line} at {place}"
 
 
-def _loaded_code(binary: Path) -> list[range]:
+def loaded_code(binary: Path) -> list[range]:
     with binary.open("rb") as file:
         return [
             range(segment["p_vaddr"], segment["p_vaddr"] + segment["p_memsz"])
@@ -113,7 +113,7 @@ class Symbols:
             [(self.vmlinux, KERNEL_TEXT, "")] if self.vmlinux and self.vmlinux.exists() else []
         )
         if self.firmware:
-            binaries += [(self.firmware, extent, "") for extent in _loaded_code(self.firmware)]
+            binaries += [(self.firmware, extent, "") for extent in loaded_code(self.firmware)]
         binaries += [(module.binary, module.text, ".text") for module in self.modules.values()]
         for binary, extent, section in binaries:
             if inside := [address for address in names if address in extent]:

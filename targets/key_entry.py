@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """The host's side of the key-holding code in cpukey/."""
 
+import base64
 import hashlib
+import os
 import re
 import struct
 
@@ -27,6 +29,28 @@ async def enter_key(machine: Machine, key: bytes, slot: int = 0) -> None:
     """Enter a key through the test channel, so that it never crosses the guest's RAM."""
     with machine.offering(key):
         await machine.run(f"cpukey -s {slot} -b {8 * len(key)} channel")
+
+
+async def is_rejected(machine: Machine, key: bytes, slot: int = 0) -> bool:
+    """Offer a key to a slot that holds another."""
+    with machine.offering(key):
+        _, complaint = await machine.attempt(f"cpukey -s {slot} -b {8 * len(key)} channel")
+    return "wrong key" in complaint
+
+
+class TypedKey:
+    """A fresh key that is typed in as a passphrase, and so crosses RAM for a moment."""
+
+    def __init__(self, size: int) -> None:
+        self.passphrase = base64.b64encode(os.urandom(24))
+        salt, iterations = os.urandom(16), 1000
+        self.key = hashlib.pbkdf2_hmac("sha256", self.passphrase, salt, iterations, size)
+        self._record = key_record(self.key, salt, iterations)
+
+    async def enter(self, machine: Machine, slot: int = 0) -> None:
+        unlock = f"echo {self._record} > /record && cpukey -s {slot} unlock /record"
+        with machine.entry_window():
+            await machine.run_at_console(unlock, {b"Passphrase: ": self.passphrase})
 
 
 def check_value(key: bytes) -> bytes:

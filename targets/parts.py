@@ -68,6 +68,7 @@ class Firmware:
 Part = Module | Program | HostProgram | Script | UserFiles | Firmware
 
 CPUKEY_UAPI = CPUKEY / "cpukey-uapi.h"
+AF_ALG = GUEST / "af-alg.h"
 CHANNEL_HEADERS = (GUEST / "channel.h", CPUKEY_UAPI)
 KEY_ENTRY = Program(GUEST / "cpukey.c", (CPUKEY_UAPI,))
 FEED = Program(GUEST / "feed.c", CHANNEL_HEADERS)

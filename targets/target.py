@@ -4,7 +4,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -34,6 +34,9 @@ class Machine(Protocol):
 
     async def run(self, command: str, shown_as: str = "") -> str:
         """Have the agent run a command, and return its output. Raises if it fails."""
+
+    async def attempt(self, command: str, shown_as: str = "") -> tuple[int, str]:
+        """Have the agent run a command, and return its exit status and output."""
 
     async def run_at_console(self, command: str, answers: Mapping[bytes, bytes]) -> tuple[int, str]:
         """Run a command on the console, and type each answer after its prompt."""
@@ -77,6 +80,19 @@ class AtomicSection:
     """By its return, the registers must be clear."""
 
 
+@dataclass(frozen=True)
+class KeyCode:
+    """The code that handles a key, all of which must have run by the first checkpoint.
+
+    It includes every x86 instruction that names a vector register, since kernel C never does.
+    """
+
+    functions: Collection[str] = ()
+    """Any others."""
+    idle: Collection[str] = ()
+    """Patterns for the functions that nothing in this guest could make it run."""
+
+
 class Trial(ABC):
     """One use of a target, in one guest, with keys of its own."""
 
@@ -86,6 +102,7 @@ class Trial(ABC):
     boot_arguments: Sequence[str] = ()
     """For the command line of the kernel, or of the firmware below it."""
     atomic_section: AtomicSection | None = None
+    key_code: KeyCode | None = None
     has_checkpoints = False
     """It is judged as it goes, before any state begins."""
     from_files: Collection[str] = ()
@@ -108,6 +125,9 @@ class Trial(ABC):
     @abstractmethod
     def output_is_correct(self, machine: Machine) -> bool:
         """Whether all the work so far equals the host's own computation."""
+
+    async def tour(self, machine: Machine) -> None:  # noqa: B027
+        """After `start`, run the key code that `work` does not, and leave the keys as they were."""
 
     async def follow(self, guest: Any, examine: Any) -> None:  # noqa: B027
         """After `start`, take any steps that have checkpoints of their own.
@@ -132,8 +152,13 @@ class Trial(ABC):
         """Harmless values that must be in RAM just now, such as a dummy key."""
         return {}
 
+    @property
+    def keeps_key_in_registers(self) -> bool:
+        """If so, a clean verdict needs proof that they held it."""
+        return bool(self.atomic_section or self.key_registers())
+
     def key_registers(self) -> Mapping[str, int]:
-        """The registers that hold the key on every CPU, with their values."""
+        """The registers that hold the key on every CPU, with their values, if QEMU shows them."""
         return {}
 
     def notes(self) -> Mapping[str, str]:
@@ -172,6 +197,19 @@ class Target:
     platform: Platform = PC
     states: Collection[str] | None = None
     """The only ones that it has, if it lacks any."""
+    key_sizes: Mapping[str, int] = field(default_factory=dict)
+    """By state, the bytes in a fresh key, if one guest cannot try every size."""
+
+    def trial_with(self, key: Secret | None) -> Trial:
+        """A trial that also traces all that the user's key file gave."""
+        trial = self.trial(key.value if key else None)
+        trial.secrets = [
+            replace(key, name=own.name, kind=own.kind, derived={**key.derived, **own.derived})
+            if key and own.value == key.value
+            else own
+            for own in trial.secrets
+        ]
+        return trial
 
     def expects(self, state: str, checkpoint: str, medium: str) -> Expectation:
         places = (f"{state}/{medium}", f"{state}/{checkpoint}")

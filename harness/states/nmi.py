@@ -24,5 +24,10 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
     assert trial.atomic_section
     # The kernel complains of each NMI that no device owns up to, and a console is slow.
     await guest.run("dmesg -n 1")
-    yield await interrupt_everywhere(guest, trial.atomic_section, lambda: trial.work(guest))
+
+    async def use_every_routine() -> None:
+        await trial.work(guest)
+        await trial.tour(guest)
+
+    yield await interrupt_everywhere(guest, trial.atomic_section, use_every_routine)
     yield await guest.collect("afterwards")

@@ -16,7 +16,7 @@ from keytrace.targets.bear.shell import (
     memory_key,
     program_code,
 )
-from keytrace.targets.target import Machine, Trial
+from keytrace.targets.target import KeyCode, Machine, Trial
 from keytrace.targets.volumes import aes_key
 
 STATIC = "static"
@@ -30,6 +30,13 @@ TRACED_BYTES = 256
 
 
 class BearTrial(Trial):
+    key_code = KeyCode(
+        [
+            *("set_key", "aes_expand", "aes_invert", "aes_encrypt", "aes_decrypt"),
+            *("encrypt_out", "decrypt_in", "time_decryption"),
+        ]
+    )
+
     def __init__(
         self,
         key: bytes | None,
@@ -67,6 +74,9 @@ class BearTrial(Trial):
         for name, worker in self.workers.items():
             await self._launch(name, worker, code["worker"], ROUNDS)
         await self._launch("fft", self.fft, code["fft"], self.points | FILL)
+
+    async def tour(self, machine: Machine) -> None:
+        await self.shell.time_decryption(TRACED_BYTES)
 
     async def _launch(self, name: str, program: Worker | Fft, code: bytes, job: int) -> None:
         """After a first job on its own, the process is still on the chip to be seen there."""

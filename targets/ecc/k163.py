@@ -13,13 +13,19 @@ BITS = 163
 ORDER = 0x04000000000000000000020108A2E0CC0D99F8A5EF
 GENERATOR_X = 0x02FE13C0537BBC11ACAA07D793DE4E6D5E5C94EEE8
 GENERATOR_Y = 0x0289070FB05D38FF58321F2E800536D538CCDAA3D9
-GENERATOR = b"\x04" + GENERATOR_X.to_bytes(SIZE) + GENERATOR_Y.to_bytes(SIZE)
 
 REGISTER_BITS = 192
 _TAIL = 0xC9  # f = z^163 + z^7 + z^6 + z^3 + 1
 
 Elements = dict[str, int]
 Point = tuple[int, int]
+
+
+def encode(x: int, y: int) -> bytes:
+    return b"\x04" + x.to_bytes(SIZE) + y.to_bytes(SIZE)
+
+
+GENERATOR = encode(GENERATOR_X, GENERATOR_Y)
 
 
 def _carryless(a: int, b: int) -> int:
@@ -102,8 +108,11 @@ class Multiplication:
     """What each step of the ladder computes, from the scalar's top bit down."""
     conversion: Elements = field(repr=False)
     """What the return to affine coordinates computes on the way to the result."""
-    shared_secret: bytes = field(repr=False)
-    """The result's x."""
+    result: Point = field(repr=False)
+
+    @property
+    def shared_secret(self) -> bytes:
+        return self.result[0].to_bytes(SIZE)
 
 
 def multiply(scalar: int, x: int = GENERATOR_X, y: int = GENERATOR_Y) -> Multiplication:
@@ -113,6 +122,10 @@ def multiply(scalar: int, x: int = GENERATOR_X, y: int = GENERATOR_Y) -> Multipl
         points[bit], points[1 - bit] = (step["X1"], step["Z1"]), (step["X2"], step["Z2"])
         steps.append(step)
     conversion = _affine_conversion(points[0], points[1], x, y)
-    quotient = _reduce(_multiply(conversion["x's numerator"], conversion["inverse"]), BITS)
+    new_x, slope = (
+        _reduce(_multiply(conversion[f"{name}'s numerator"], conversion["inverse"]), BITS)
+        for name in "xy"
+    )
     # Only n - 1 divides by zero, and its result is the point's negative.
-    return Multiplication(steps, conversion, (quotient or x).to_bytes(SIZE))
+    result = (new_x, _reduce(_multiply(x ^ new_x, slope), BITS) ^ y) if new_x else (x, x ^ y)
+    return Multiplication(steps, conversion, result)

@@ -3,9 +3,10 @@
 
 from collections.abc import Mapping
 
+from keytrace.secret import Secret
 from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.programs import ECDH, FOLDER, MODULE, PROVIDER
-from keytrace.targets.ecc.trial import ExchangeTrial
+from keytrace.targets.ecc.trial import ExchangeTrial, private_scalar
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
@@ -13,9 +14,10 @@ from keytrace.targets.key_entry import (
     atomic_section,
     enter_key,
     in_debug_registers,
+    is_rejected,
 )
 from keytrace.targets.parts import KEY_ENTRY
-from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.target import Fault, KeyCode, Machine, Target
 
 # What depends on no more of the scalar than this could be guessed. The first few steps are public.
 GUESSABLE_BITS = 64
@@ -26,6 +28,13 @@ PREDICTABLE_BYTES = 4
 class EccTrial(ExchangeTrial):
     program = "ecdh"
     atomic_section = atomic_section("k163_multiply", "k163_scalar_in_range", callers=("attempt",))
+    key_code = KeyCode()
+
+    def __init__(self, key: bytes | None) -> None:
+        super().__init__(key)
+        self._imported = private_scalar(None).to_bytes(k163.SIZE)
+        self.secrets = [*self.secrets, Secret("imported-scalar", self._imported, "ec-scalar")]
+        self._tour_is_correct = True
 
     def derived(self) -> dict[str, bytes]:
         if self.scalar.bit_length() <= GUESSABLE_BITS:
@@ -47,6 +56,19 @@ class EccTrial(ExchangeTrial):
     async def start(self, machine: Machine) -> None:
         await machine.load_module("ecc")
         await self.enter_again(machine)
+
+    async def tour(self, machine: Machine) -> None:
+        """An import crosses RAM, so it gets a key of its own, which is then the wrong one."""
+        with machine.offering(self._imported), machine.entry_window():
+            await machine.run("cpukey forget && ecdh import channel")
+        public = await machine.run(f"ecdh multiply {k163.GENERATOR.hex()} && cpukey forget")
+        expected = k163.encode(*k163.multiply(int.from_bytes(self._imported)).result)
+        await self.enter_again(machine)
+        rejected = await is_rejected(machine, self._imported)
+        self._tour_is_correct &= rejected and public.strip() == expected.hex()
+
+    def output_is_correct(self, machine: Machine) -> bool:
+        return self._tour_is_correct and super().output_is_correct(machine)
 
     async def enter_again(self, machine: Machine) -> None:
         await enter_key(machine, self.key)

@@ -20,14 +20,16 @@ def private_scalar(given: bytes | None) -> int:
 
 
 class ExchangeTrial(Trial):
-    """Derives a shared secret on every lap. The peer's point is the generator."""
+    """Derives a shared secret on every lap, with a peer that is new in each trial."""
 
     program: str
 
     def __init__(self, key: bytes | None) -> None:
         self.scalar = private_scalar(key)
         self.key = self.scalar.to_bytes(k163.SIZE)
-        self.reference = k163.multiply(self.scalar)
+        peer = k163.multiply(private_scalar(None)).result
+        self.peer = k163.encode(*peer)
+        self.reference = k163.multiply(self.scalar, *peer)
         self.secrets = [Secret("scalar", self.key, "ec-scalar", self.derived())]
         self.outputs: set[str] = set()
 
@@ -35,10 +37,10 @@ class ExchangeTrial(Trial):
         return {}
 
     async def work(self, machine: Machine) -> None:
-        self.outputs.add(await machine.run(f"{self.program} derive {k163.GENERATOR.hex()}"))
+        self.outputs.add(await machine.run(f"{self.program} derive {self.peer.hex()}"))
 
     def endless_work(self) -> str:
-        return f"{self.program} repeat {k163.GENERATOR.hex()}"
+        return f"{self.program} repeat {self.peer.hex()}"
 
     def output_is_correct(self, machine: Machine) -> bool:
         return self.outputs == {self.reference.shared_secret.hex() + "\n"}

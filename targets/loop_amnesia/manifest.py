@@ -9,6 +9,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from keytrace.secret import Secret
+from keytrace.targets.cipher_tour import ROUND_TRIP, CipherTour
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
@@ -18,7 +19,7 @@ from keytrace.targets.key_entry import (
     some_cpu_has_key,
 )
 from keytrace.targets.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.target import Fault, KeyCode, Machine, Target
 from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 
 FOLDER = Path(__file__).parent
@@ -31,6 +32,7 @@ class AmnesiaTrial(DiskTrial):
         "amnesia_*wrap",
         callers=("run_section", "load_master", "amnesia_load_*", "unwrap"),
     )
+    key_code = KeyCode()
     key_bits = range(MTRR_ADDRESS_SHIFT, MTRR_ADDRESS_SHIFT + 16)
 
     def __init__(self, key: bytes | None) -> None:
@@ -44,15 +46,31 @@ class AmnesiaTrial(DiskTrial):
         }
         self.masters: list[bytes] = []
         self.msrs = ""
+        self._tour = CipherTour("amnesia", self.volumes[0].key)
+        self.secrets = [*self.secrets, *self._tour.secrets]
 
     async def start(self, machine: Machine) -> None:
         await machine.load_module("amnesia")
         self.msrs = (await machine.run("cat /sys/module/amnesia/parameters/msrs")).strip()
+        other_bank = "counters" if self.msrs == "spare-mtrrs" else "mtrrs"
+        self.key_code = KeyCode(["cpukey_derive"], idle=[f"amnesia_*_{other_bank}"])
         await self.enter_again(machine)
         for slot, volume in self.slots.items():
             loop, cipher = f"/dev/loop{slot}", f"{volume.mode}(amnesia)"
             opening = volume.open_command(loop, cipher, self.dummy_keys[slot].hex())
             await machine.run(f"losetup {loop} {machine.disk_device(slot - 1)} && {opening}")
+
+    async def tour(self, machine: Machine) -> None:
+        spare_slots = dict(enumerate(self._tour.keys, len(self.slots) + 1))
+        for slot, key in spare_slots.items():
+            await self._tour.enter(machine, key, slot)
+        for slot, key in {1: self.volumes[0].key, **spare_slots}.items():
+            await self._tour.use(machine, key, slot)
+        for slot in (0, 1):
+            await self._tour.offer_wrong_key(machine, self.volumes[1].key[:16], slot)
+
+    def output_is_correct(self, machine: Machine) -> bool:
+        return self._tour.is_correct and super().output_is_correct(machine)
 
     async def enter_again(self, machine: Machine) -> None:
         if await some_cpu_has_key(machine):
@@ -88,7 +106,7 @@ class AmnesiaTrial(DiskTrial):
 TARGET = Target(
     "loop-amnesia",
     "AES with volume keys wrapped under a master key in MSRs",
-    (Module("amnesia", (CPUKEY, FOLDER)), KEY_ENTRY, *VOLUME_TOOLS),
+    (Module("amnesia", (CPUKEY, FOLDER)), KEY_ENTRY, ROUND_TRIP, *VOLUME_TOOLS),
     AmnesiaTrial,
     leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
     kernel_config=FOLDER / "kernel.config",

@@ -1,25 +1,24 @@
 # SPDX-License-Identifier: MIT
 """TRESOR: dm-crypt gets a dummy key, and the real one is in DR0-3."""
 
-import base64
-import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
 from keytrace.secret import Secret
+from keytrace.targets.cipher_tour import ROUND_TRIP, CipherTour
 from keytrace.targets.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
     ROOT_LEAKS,
+    TypedKey,
     atomic_section,
     enter_key,
     in_debug_registers,
-    key_record,
 )
 from keytrace.targets.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.target import Fault, KeyCode, Machine, Target
 from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
 
 FOLDER = Path(__file__).parent
@@ -27,16 +26,34 @@ FOLDER = Path(__file__).parent
 
 class TresorTrial(DiskTrial):
     atomic_section = atomic_section("cpukey_aes*", callers=("run_section",))
+    key_code = KeyCode(["cpukey_derive"])
 
     def __init__(self, key: bytes | None, mode: Mode = "cbc", sector_size: int = 512) -> None:
         self.volume = Volume("volume", aes_key(key), mode, sector_size)
         self.dummy_key = os.urandom(len(self.volume.key))
         super().__init__([self.volume])
+        self._tour = CipherTour("tresor", self.volume.key)
+        self.secrets = [*self.secrets, *self._tour.secrets]
 
     async def start(self, machine: Machine) -> None:
         await machine.load_module("tresor")
         await self.enter_again(machine)
         await self.open_volume(machine)
+
+    async def tour(self, machine: Machine) -> None:
+        """There is room for one key, so the volume's makes way for the others."""
+        await machine.run(f"volume close {self.volume.name} && cpukey forget")
+        for key in self._tour.keys:
+            await self._tour.enter(machine, key)
+            await self._tour.use(machine, key)
+            await machine.run("cpukey forget")
+        await self.enter_again(machine)
+        await self._tour.use(machine, self.volume.key)
+        await self._tour.offer_wrong_key(machine, self._tour.keys[-1])
+        await self.open_volume(machine)
+
+    def output_is_correct(self, machine: Machine) -> bool:
+        return self._tour.is_correct and super().output_is_correct(machine)
 
     async def open_volume(self, machine: Machine) -> None:
         cipher = f"{self.volume.mode}(tresor)"
@@ -61,18 +78,12 @@ class PassphraseTrial(TresorTrial):
             raise KeytraceError(
                 "this target derives its key from a passphrase, and takes no other."
             )
-        self.passphrase = base64.b64encode(os.urandom(24))
-        salt, iterations = os.urandom(16), 1000
-        super().__init__(hashlib.pbkdf2_hmac("sha256", self.passphrase, salt, iterations))
-        self.record = key_record(self.volume.key, salt, iterations)
-        self.secrets = [*self.secrets, Secret("passphrase", self.passphrase, "passphrase")]
+        self.typed = TypedKey(32)
+        super().__init__(self.typed.key)
+        self.secrets = [*self.secrets, Secret("passphrase", self.typed.passphrase, "passphrase")]
 
     async def enter_again(self, machine: Machine) -> None:
-        await machine.run(f"echo {self.record} > /record")
-        with machine.entry_window():
-            await machine.run_at_console(
-                "cpukey unlock /record", {b"Passphrase: ": self.passphrase}
-            )
+        await self.typed.enter(machine)
 
 
 FAULTS = (
@@ -89,7 +100,7 @@ FAULTS = (
 TARGET = Target(
     "tresor",
     "AES with the key in the debug registers",
-    (Module("tresor", (CPUKEY, FOLDER)), KEY_ENTRY, *VOLUME_TOOLS),
+    (Module("tresor", (CPUKEY, FOLDER)), KEY_ENTRY, ROUND_TRIP, *VOLUME_TOOLS),
     TresorTrial,
     leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
     faults=FAULTS,

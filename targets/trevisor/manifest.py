@@ -8,7 +8,7 @@ from pathlib import Path
 from keytrace.targets.key_entry import DMA_WRITE_LEAKS, ROOT_LEAKS, check_value, in_debug_registers
 from keytrace.targets.parts import CPUKEY, FREESTANDING, Firmware
 from keytrace.targets.platforms import PC, BootFiles, Hypervisor, drive
-from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.target import Fault, KeyCode, Machine, Target
 from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 
 FOLDER = Path(__file__).parent
@@ -80,6 +80,9 @@ class TrevisorTrial(DiskTrial):
         super().__init__([self.volume])
         key = self.volume.key
         self.boot_arguments = (f"trevisor_key={len(key):02x}{check_value(key).hex()}",)
+        # The boot loader fixes the key's size, and the key comes only through the channel.
+        other_sizes = (f"cpukey_aes{bits}_*" for bits in {128, 192, 256} - {8 * len(key)})
+        self.key_code = KeyCode(idle=[*other_sizes, "cpukey_stage_memory"])
 
     async def start(self, machine: Machine) -> None:
         await machine.run(AWAIT_DISK, shown_as=f"wait for {DISK}")
@@ -105,4 +108,5 @@ TARGET = Target(
     memory_mib=192,
     platform=PLATFORM,
     states=("normal", "swap", "s3", "s4", "root", "debug", "dma-read", "dma-write"),
+    key_sizes={"swap": 16, "s3": 24},
 )

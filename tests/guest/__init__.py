@@ -4,10 +4,10 @@
 from pathlib import Path
 
 from keytrace.scanners.scan import scan
-from keytrace.targets.parts import CPUKEY_UAPI, Program
+from keytrace.targets.parts import AF_ALG, CPUKEY_UAPI, Program
 
 FOLDER = Path(__file__).parent
-VECTORS = Program(FOLDER / "vectors.c", (CPUKEY_UAPI,))
+VECTORS = Program(FOLDER / "vectors.c", (AF_ALG, CPUKEY_UAPI))
 
 
 async def keyed_cpus(guest):
