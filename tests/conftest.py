@@ -25,6 +25,11 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may be random or hold a time stamp, and xdist's workers must agree on every id."""
+    return argname if isinstance(val, bytes | bytearray) else None
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "kernel" in item.fixturenames:
