@@ -18,15 +18,23 @@ from keytrace.harness.scratch import ScratchFile
 from keytrace.harness.serial import Console, KeyChannel, printable
 from keytrace.harness.symbols import LoadedModule, Symbols
 from keytrace.harness.user_files import append_archive
+from keytrace.harness.user_kernel import UserKernel
 from keytrace.harness.watcher import Watcher
 from keytrace.targets.platforms import PC
 
 SWAP_DEVICE = "/dev/vda"
 CANARY_FILE = "/canary"
+# A zram device that has been reset again shows only in the log.
+NOTHING_COMPRESSED = """
+! grep -qs '^[1-9]' /sys/block/zram*/disksize && ! dmesg | grep -q 'zram.*capacity change' &&
+! grep -q '^zswpout [1-9]' /proc/vmstat &&
+! { grep -qs Y /sys/module/zswap/parameters/enabled && grep -qs ^/ /proc/swaps; }
+"""
 
 
 class Guest:
     qemu: Qemu
+    compresses_memory = False
     swap_device = SWAP_DEVICE
     unlock_swap: Callable[[], Awaitable[None]] | None = None
     """Makes `swap_device` appear, if it is stacked on the swap disk."""
@@ -181,6 +189,14 @@ class Guest:
     async def enable_swap(self, device: str = "") -> None:
         device = device or shlex.quote(self.swap_device)
         await self.run(f"mkswap {device} && swapon {device}")
+        await self.check_compression()
+
+    async def check_compression(self) -> None:
+        """Once is enough, since compressed pages stay in RAM after they are freed."""
+        # Our own kernel has neither, and a command that is spared overwrites nothing.
+        if isinstance(self.system.linux, UserKernel) and not self.compresses_memory:
+            status, _ = await self.attempt(NOTHING_COMPRESSED, "a look for zram and zswap")
+            self.compresses_memory = status != 0
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:

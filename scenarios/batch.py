@@ -18,7 +18,7 @@ from keytrace.harness.kernel import Kernel, build_kernel
 from keytrace.harness.qemu import Accelerator, Hardware, full_disk, qemu_version
 from keytrace.harness.tools import require_tools
 from keytrace.harness.user_kernel import UserKernel, open_kernel
-from keytrace.scenarios.importing import load_results
+from keytrace.scenarios.importing import refuse_to_replace_hardware
 from keytrace.scenarios.keeping import KeptEvidence
 from keytrace.scenarios.redaction import redact_command
 from keytrace.scenarios.results import CellResult, Environment, Results
@@ -41,8 +41,6 @@ UNUSED = "none"
 class Settings:
     out: Path
     jobs: int = 1
-    key: bytes | None = None
-    """Used in every cell, in place of a fresh one."""
     keep_evidence: bool = False
     kernel_source: Path | None = None
     kernel: Path | None = None
@@ -75,7 +73,7 @@ class Batch:
 
     def __init__(self, cells: Sequence[Cell], settings: Settings) -> None:
         self.cells, self.settings, self.finished = cells, settings, 0
-        self.trials = [cell.target.trial(settings.key) for cell in cells]
+        self.trials = [cell.trial() for cell in cells]
         self._applicable = list(map(is_applicable, cells, self.trials))
         platforms = [cell.target.platform for cell in compress(cells, self._applicable)]
         require_tools(
@@ -83,12 +81,7 @@ class Batch:
             groups={group for platform in platforms for group in platform.tools},
         )
         settings.out.mkdir(parents=True, exist_ok=True)
-        # A guest's cell can be run again, and a lab's cannot.
-        if any(cell.hardware for cell in load_results(settings.out).cells):
-            raise KeytraceError(
-                f"{settings.out} holds results from hardware, which a run would replace. "
-                "Name another --out; `keytrace report` takes several folders."
-            )
+        refuse_to_replace_hardware(settings.out)
 
         needs_linux = any(
             platform.runs_linux if settings.kernel else platform.uses_our_kernel
@@ -123,6 +116,8 @@ class Batch:
         )
 
     async def run(self) -> Results:
+        # A lab may have added a cell while the build took its time.
+        refuse_to_replace_hardware(self.settings.out)
         self._save()
         slots = asyncio.Semaphore(self.settings.jobs)
         try:
@@ -158,7 +153,7 @@ class Batch:
         if not self.settings.keep_evidence:
             return None
         folder = Path("evidence", cell.scenario, str(cell))
-        return KeptEvidence(self.settings.out, folder, self.settings.key)
+        return KeptEvidence(self.settings.out, folder, cell.key.value if cell.key else None)
 
     def _save(self) -> None:
         try:

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from filelock import FileLock
-
 from keytrace.errors import KeytraceError, unknown
 from keytrace.harness.capture_record import Canaries, CaptureRecord, record_path
 from keytrace.harness.evidence import Evidence
+from keytrace.harness.scratch import claimed
 from keytrace.harness.states import state_names
 from keytrace.scanners.keyfile.key import key_of_size
 from keytrace.scenarios.judge import judge
@@ -123,9 +122,18 @@ def load_results(out: Path) -> Results:
         raise KeytraceError(f"{error} To leave it as it is, name another --out.") from None
 
 
+def refuse_to_replace_hardware(out: Path) -> None:
+    """A guest's cell can be run again, and a lab's cannot."""
+    if any(cell.hardware for cell in load_results(out).cells):
+        raise KeytraceError(
+            f"{out} holds results from hardware, which a run would replace. "
+            "Name another --out; `keytrace report` takes several folders."
+        )
+
+
 def add_cell(cell: CellResult, out: Path) -> Results:
     out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / f".{FILE_NAME}.lock"):
+    with claimed(out):
         results = load_results(out)
         results.cells.append(cell)
         results.save(out)

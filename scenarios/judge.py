@@ -3,7 +3,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +13,9 @@ from keytrace.scanners.aeskeyfind import Aeskeyfind
 from keytrace.scanners.findings import Finding, ScanResult
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.source import FILE_LAYER
+from keytrace.scanners.listing import MAX_FINDINGS
 from keytrace.scanners.owners import name_owners
+from keytrace.scanners.register_copies import CONVINCING, register_copies
 from keytrace.scanners.scan import scan
 from keytrace.scenarios.results import Checkpoint
 from keytrace.secret import Secret
@@ -68,6 +70,9 @@ def judge(
     )
     controls = dict(evidence.controls)
 
+    if evidence.image and (copies := _copied_key_registers(evidence.image, trial)):
+        checkpoint.findings += copies
+        _convict(checkpoint, "copies of the key registers were found")
     if evidence.image and vmlinux and vmlinux.is_file():
         found_here = checkpoint.findings
         checkpoint.owner_problem = name_owners(found_here, evidence.image, vmlinux, trial.secrets)
@@ -148,6 +153,26 @@ def _left_after_sleep(cpus: list[Registers], trial: Traced) -> list[Finding]:
         others += fragments_of({name: cpu[name] for name in cpu if name not in held}, where)
     found = _scan_fragments(others, trial, "registers").findings
     return findings + [finding for finding in found if finding.secret]
+
+
+def _copied_key_registers(path: Path, trial: Traced) -> list[Finding]:
+    """A scan finds the wider registers itself, as words of the key."""
+    narrow = [value for value in trial.key_registers().values() if 0 < value < 2**32]
+    if len(narrow) < CONVINCING:
+        return []
+    with open_image(path) as image:
+        return [
+            Finding(
+                kind="key-match",
+                address=found.address,
+                layer=found.layer,
+                length=found.length,
+                secret=trial.secrets[0].name,
+                form="as its registers hold it",
+                pieces=found.registers,
+            )
+            for found in islice(register_copies(image, narrow), MAX_FINDINGS)
+        ]
 
 
 def _saved_key_registers(frames: Sequence[Fragment], trial: Traced) -> list[Finding]:

@@ -4,6 +4,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 from pydantic import BaseModel, Field, computed_field
 
@@ -142,7 +143,7 @@ class Results(BaseModel):
 
     def save(self, folder: Path) -> None:
         """By renaming, so that a full disk or a signal leaves the last whole version."""
-        draft = folder / f"{FILE_NAME}.partial"
+        draft = folder / f".{FILE_NAME}.{uuid4().hex}"
         try:
             draft.write_text(self.model_dump_json(indent=1) + "\n")
             draft.replace(folder / FILE_NAME)

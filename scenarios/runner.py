@@ -8,6 +8,7 @@ from contextlib import ExitStack, aclosing
 from dataclasses import replace
 
 from keytrace.harness.atomic import check_exits
+from keytrace.harness.coverage import logging_code, unreached
 from keytrace.harness.evidence import Evidence
 from keytrace.harness.failure import GuestError
 from keytrace.harness.firmware import build_target
@@ -15,6 +16,7 @@ from keytrace.harness.guest import Guest, boot
 from keytrace.harness.initramfs import System
 from keytrace.harness.kernel import Kernel
 from keytrace.harness.qemu import Hardware, qemu_version
+from keytrace.harness.scratch import ScratchFile
 from keytrace.harness.states import find_state
 from keytrace.harness.watcher import Sighting, Watcher, build_plugin
 from keytrace.scenarios.judge import holding_key, judge
@@ -71,17 +73,35 @@ async def run_cell(
     if hardware.platform is not PC:
         result.machine = _describe(hardware, system)
 
+    if trial.key_code and not first.is_emulated(hardware) and not result.problem:
+        # Only an emulator shows what code has run, and a trial always takes the same paths.
+        rehearsal = _Run(cell, cell.trial(), None)
+        outcome = await rehearsal.perform(system, replace(hardware, accelerator="tcg"), state=False)
+        first.add_controls({"every_routine_reached": not outcome.problem}, outcome.problem)
+
     # Among so many stores a 32-bit match comes by chance, but not again under other keys.
-    if repeated := set(first.lone_words):
-        problem = None
-        for _ in range(CONFIRMING_KEYS):
-            if repeated and not problem:
-                again = _Run(cell, cell.target.trial(None), None, judged=False)
-                problem = (await again.perform(system, hardware)).problem
-                repeated &= again.lone_words.keys()
-        first.confirm_lone_words(repeated, succeeded=not problem)
+    if first.lone_words and first.stores.verdict == "clean":
+        await _confirm(first, system, hardware)
     result.seconds = round(time.monotonic() - started, 2)
     return result
+
+
+async def _confirm(first: "_Run", system: System, hardware: Hardware) -> None:
+    repeated, trusted = set(first.lone_words), True
+    for number in range(1, CONFIRMING_KEYS + 1):
+        if repeated and trusted:
+            cell = first.cell.with_another_key()
+            again = _Run(cell, cell.trial(), None)
+            outcome = await again.perform(system, hardware)
+            trusted = outcome.is_conclusive
+            repeated &= again.lone_words.keys()
+            known = {seen.name for seen in first.result.checkpoints if seen.verdict == "leak"}
+            first.result.checkpoints += [
+                seen.model_copy(update={"name": f"confirming-run-{number}.{seen.name}"})
+                for seen in outcome.checkpoints
+                if seen.verdict == "leak" and seen.name not in known
+            ]
+    first.confirm_lone_words(repeated if trusted else (), succeeded=trusted)
 
 
 def _describe(hardware: Hardware, system: System) -> str:
@@ -94,24 +114,35 @@ def _describe(hardware: Hardware, system: System) -> str:
 class _Run:
     """One guest, from boot to the end of the experiment."""
 
-    def __init__(
-        self, cell: Cell, trial: Trial, kept: KeptEvidence | None, *, judged: bool = True
-    ) -> None:
-        self.cell, self.trial, self.kept, self.judged = cell, trial, kept, judged
+    def __init__(self, cell: Cell, trial: Trial, kept: KeptEvidence | None) -> None:
+        self.cell, self.trial, self.kept = cell, trial, kept
         self.result = blank_result(cell)
         self.controls = {"state_reached": False}
+        self.causes = dict(FAILED_CONTROLS)
         self.lone_words: dict[LoneWord, Sighting] = {}
 
-    async def perform(self, system: System, hardware: Hardware) -> CellResult:
+    def is_emulated(self, hardware: Hardware) -> bool:
+        return hardware.accelerator == "tcg" or self.cell.watch
+
+    def add_controls(self, controls: dict[str, bool], problem: str | None) -> None:
+        self.result.problem = problem
+        for checkpoint in self.result.checkpoints:
+            checkpoint.apply_controls(controls)
+
+    async def perform(self, system: System, hardware: Hardware, state: bool = True) -> CellResult:
         result, console = self.result, b""
         arguments = (*hardware.kernel_arguments, *self.trial.boot_arguments)
         hardware = replace(hardware, kernel_arguments=arguments)
         try:
             with ExitStack() as stack:
                 watcher = Watcher(hardware, stack) if self.cell.watch else None
+                self._code_log = None
+                if self.trial.key_code and self.is_emulated(hardware):
+                    self._code_log = stack.enter_context(ScratchFile(in_memory=True))
+                    hardware = logging_code(hardware, system, self._code_log)
                 async with boot(system, hardware, self.trial.disk_sizes, watcher) as guest:
                     try:
-                        await self._experiment(guest)
+                        await self._experiment(guest, state)
                     finally:
                         console = bytes(guest.console.output)
                         if self.kept:
@@ -120,7 +151,7 @@ class _Run:
         except GuestError as failure:
             result.problem = await asyncio.to_thread(redact, str(failure), self.trial.secrets)
         else:
-            failed = (FAILED_CONTROLS[name] for name, met in self.controls.items() if not met)
+            failed = (self.causes[name] for name, met in self.controls.items() if not met)
             result.problem = "; ".join(failed) or None
 
         for checkpoint in result.checkpoints:
@@ -132,11 +163,11 @@ class _Run:
 
     def confirm_lone_words(self, again: Collection[LoneWord], succeeded: bool) -> None:
         repeated = [seen for word, seen in self.lone_words.items() if word in again]
-        self._stores.measures["lone_words_tried_again"] = len(self.lone_words)
-        convict(self._stores, self._watch.findings(repeated))
-        self._stores.apply_controls({"second_run_finished": succeeded})
+        self.stores.measures["lone_words_tried_again"] = len(self.lone_words)
+        convict(self.stores, self._watch.findings(repeated))
+        self.stores.apply_controls({"second_run_finished": succeeded})
 
-    async def _experiment(self, guest: Guest) -> None:
+    async def _experiment(self, guest: Guest, state: bool) -> None:
         if guest.watcher:
             self._watch = StoreWatch(guest, guest.watcher)
             guest.before_key_entry = lambda: self._watch.trace(self.trial.secrets)
@@ -154,29 +185,42 @@ class _Run:
             await self._examine(exits, guest)
         else:
             await self._begin(guest)
+        if self._code_log and self.trial.key_code:
+            places = ", ".join(await unreached(guest, self._code_log, self.trial.key_code))
+            self.controls["every_routine_reached"] = not places
+            self.causes["every_routine_reached"] = f"code that handles a key never ran: {places}"
+        if not state:
+            self.controls["state_reached"] = True
+            return
+        if self.trial.keeps_key_in_registers and not self.trial.key_registers():
+            self.controls["key_in_registers"] = False
+            self.causes["key_in_registers"] = "the key is in registers that QEMU does not show"
+        await guest.check_compression()
 
         experiment = find_state(self.cell.state).experiment(guest, self.trial)
         async with aclosing(experiment):
             async for evidence in experiment:
                 await self._examine(evidence, guest)
+        if self.trial.keeps_key_in_registers:
+            self.controls.setdefault("key_in_registers", False)
         self.controls["state_reached"] = True
         self.controls["output_correct"] = self.trial.output_is_correct(guest)
 
         if guest.watcher:
             expected = self.cell.target.expects(self.cell.state, "stores", "stores")
-            self._stores = await self._watch.conclude(expected)
-            self.result.checkpoints.append(self._stores)
-            if self._stores.verdict == "clean":
-                self.lone_words = self._watch.lone_words()
+            self.stores = await self._watch.conclude(expected)
+            self.result.checkpoints.append(self.stores)
+            self.lone_words = self._watch.lone_words()
 
     async def _begin(self, guest: Guest) -> None:
         await self.trial.start(guest)
+        await self.trial.tour(guest)
         await self.trial.follow(guest, lambda evidence: self._examine(evidence, guest))
         await self.trial.work(guest)
 
     async def _examine(self, evidence: Evidence, guest: Guest) -> Checkpoint | None:
         self._note_registers(evidence)
-        if self.judged and (evidence.image or evidence.fragments is not None):
+        if evidence.image or evidence.fragments is not None:
             await asyncio.to_thread(self._judge, evidence, guest)
             return self.result.checkpoints[-1]
         return None
@@ -196,6 +240,8 @@ class _Run:
         # A user's step may have had this name, and must not lend the state its expectation.
         if any(seen.name == evidence.checkpoint for seen in self.result.checkpoints):
             evidence = replace(evidence, checkpoint=f"{self.cell.state}.{evidence.checkpoint}")
+        if evidence.image and guest.compresses_memory:
+            evidence = replace(evidence, controls={**evidence.controls, "no_zram_or_zswap": False})
         expected = self.cell.target.expects(self.cell.state, evidence.checkpoint, evidence.medium)
         checkpoint = judge(evidence, self.trial, guest.canary, expected, guest.symbols.vmlinux)
         self.result.checkpoints.append(checkpoint)

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Scenario files, and the cells that they ask for."""
 
+import os
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from pydantic import ValidationError
 
 from keytrace.errors import KeytraceError, unknown
 from keytrace.harness.states import find_state
+from keytrace.scenarios.declared_secrets import fresh_like
 from keytrace.scenarios.diagnosis import faults
 from keytrace.scenarios.schema import Scenario
 from keytrace.scenarios.scripted_target import scripted_target
+from keytrace.secret import Secret
 from keytrace.targets import all_targets, find_target
-from keytrace.targets.target import Target
+from keytrace.targets.target import Target, Trial
 
 DEFAULT_SCENARIO = "matrix"
 MAX_FILE_SIZE = 256 << 10
@@ -32,6 +35,16 @@ class Cell:
     watch: bool = False
     source: str = ""
     """The scenario as the user named it, which may be a path."""
+    key: Secret | None = None
+    """The user's, to be traced in place of a fresh one."""
+
+    def trial(self) -> Trial:
+        size = self.target.key_sizes.get(self.state)
+        return self.target.trial_with(self.key or (Secret("", os.urandom(size)) if size else None))
+
+    def with_another_key(self) -> "Cell":
+        """The same cell, with a fresh key that takes the same paths through the code."""
+        return replace(self, key=self.key and fresh_like(self.key))
 
     def __str__(self) -> str:
         return f"{self.target.name}/{self.state}"
@@ -79,6 +92,7 @@ def select_cells(
     targets: Sequence[str] = (),
     states: Sequence[str] = (),
     watch: bool = False,
+    key: Secret | None = None,
 ) -> list[Cell]:
     """Targets or states, if any are given, replace those that the scenarios list."""
     cells = []
@@ -94,7 +108,7 @@ def select_cells(
                 find_state(state)
                 target = _scripted(path, name, scenario, state) if scenario.steps else None
                 watched = watch or scenario.watch
-                cells.append(Cell(name, target or find_target(wanted), state, watched, source))
+                cells.append(Cell(name, target or find_target(wanted), state, watched, source, key))
     names = {(cell.scenario, str(cell)): cell for cell in cells}
     if twin := next((cell for cell in cells if cell is not names[cell.scenario, str(cell)]), None):
         raise KeytraceError(f"two scenarios are named {twin.scenario}. Rename {twin.source}.")

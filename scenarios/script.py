@@ -108,7 +108,9 @@ class ScriptTrial(Trial):
         self.secrets = [each for each in everything if each.name in step.secrets] or everything
         try:
             if step.medium == "ram":
-                return await examine(await self._guest.collect(step.checkpoint))
+                evidence = await self._guest.collect(step.checkpoint)
+                await self._guest.check_compression()
+                return await examine(evidence)
             async with marked_disk(self._guest, step.disk) as image:
                 return await examine(Evidence(step.checkpoint, "disk", image))
         finally:

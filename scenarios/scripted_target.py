@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Makes a target of a scenario that has steps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,16 +11,21 @@ from keytrace.scenarios.schema import OWN_STATE, Expected, Scenario
 from keytrace.scenarios.script import Script, ScriptTrial
 from keytrace.scenarios.steps import Look
 from keytrace.scenarios.workspace import Workspace
-from keytrace.targets.target import Expectation, Target
+from keytrace.secret import Secret
+from keytrace.targets.target import Expectation, Target, Trial
 
 ON_DISK = ("swap", "hibernation")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ScriptedTarget(Target):
+    with_key: Callable[[Secret | None], Trial]
     at_steps: Mapping[tuple[str, str], Expectation] = field(default_factory=dict)
     """By checkpoint and medium."""
     in_state: Expected = field(default_factory=Expected)
+
+    def trial_with(self, key: Secret | None) -> Trial:
+        return self.with_key(key)
 
     def expects(self, state: str, checkpoint: str, medium: str) -> Expectation:
         if medium == "stores":
@@ -40,7 +45,7 @@ def scripted_target(name: str, scenario: Scenario, folder: Path, state: str) -> 
         workspace, scenario.steps, scenario.disks, scenario.swap, scenario.work, state != OWN_STATE
     )
 
-    def trial(key: bytes | None) -> ScriptTrial:
+    def trial(key: Secret | None) -> ScriptTrial:
         """The user's key replaces the first secret."""
         secrets = [
             make_secret(secret, source, folder, None if index else key)
@@ -55,7 +60,8 @@ def scripted_target(name: str, scenario: Scenario, folder: Path, state: str) -> 
         name,
         scenario.description,
         workspace.parts,
-        trial,
+        lambda _: trial(None),
+        with_key=trial,
         drivers=scenario.modules,
         memory_mib=max(scenario.memory_mib, workspace.memory_mib),
         at_steps={

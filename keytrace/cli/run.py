@@ -63,13 +63,13 @@ def run(
     from keytrace.scenarios.batch import Batch, Settings
     from keytrace.scenarios.scenario import select_cells
 
-    planned = select_cells(scenarios or (), target or (), state or (), watch)
+    key = read_key_file(key_file) if key_file else None
+    planned = select_cells(scenarios or (), target or (), state or (), watch, key)
     cells = _shard(planned, shard)
     files = {"--key-file": key_file, "--kernel-source": kernel_source, "--kernel": kernel}
     settings = Settings(
         out=out,
         jobs=jobs or len(os.sched_getaffinity(0)),
-        key=read_key_file(key_file).value if key_file else None,
         keep_evidence=keep_evidence,
         kernel_source=kernel_source,
         kernel=kernel,

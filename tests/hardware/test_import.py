@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Fetching a capture and making a cell of it, on images that are put together here."""
 
+import asyncio
 import gzip
 import hashlib
 import hmac
@@ -18,8 +19,11 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from keytrace.errors import KeytraceError
 from keytrace.harness.boot_disk import build_hardware_image
 from keytrace.harness.capture_record import Canaries
+from keytrace.harness.scratch import claimed
+from keytrace.scenarios.batch import Batch, Settings
 from keytrace.scenarios.importing import LabSetup, add_cell, enrolled_key, import_cell
 from keytrace.scenarios.receiving import receive_from_disk
+from keytrace.scenarios.scenario import select_cells
 from keytrace.secret import Secret
 from keytrace.targets import find_target
 
@@ -68,6 +72,32 @@ def test_imports_add_up_and_a_key_is_a_leak_even_without_canaries(tmp_path):
         (True, "clean", True),
         (True, "leak", False),
     ]
+
+
+def test_run_does_not_replace_a_cell_that_was_imported_while_it_built(kernel, tmp_path):
+    batch = Batch(select_cells([], ["none"], ["normal"]), Settings(tmp_path / "out"))
+    add_cell(cell_of(tmp_path, lime_image()), tmp_path / "out")
+    imported = (tmp_path / "out/results.json").read_text()
+    with pytest.raises(KeytraceError, match="holds results from hardware"):
+        asyncio.run(batch.run())
+    assert (tmp_path / "out/results.json").read_text() == imported
+
+
+def test_import_waits_for_a_run_and_leaves_other_files_alone(keytrace_command, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    (out / "results.json.partial").write_text("precious")
+    (tmp_path / "ram.lime").write_bytes(lime_image(0, KEY))
+    (tmp_path / "key").write_text(KEY.hex())
+    options = ("--target", "aesni", "--state", "cold-boot", "--key-file", "key", "--out", "out")
+    command = [keytrace_command, "import", "ram.lime", *options]
+    with claimed(out):
+        process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        assert any("waiting for another keytrace" in line for line in process.stderr)
+        assert not (out / "results.json").exists()
+    process.communicate()
+    assert process.returncode == 0
+    assert {path.name for path in out.iterdir()} == {"results.json", "results.json.partial"}
+    assert (out / "results.json.partial").read_text() == "precious"
 
 
 @pytest.mark.parametrize(

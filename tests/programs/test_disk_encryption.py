@@ -13,8 +13,9 @@ from tests.sweeps import sweep
 METAPACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 
 
-def debian_kernel(series):
-    depends = subprocess.check_output(["apt-cache", "depends", METAPACKAGES[series]], text=True)
+def debian_kernel(series, flavour="cloud-amd64"):
+    metapackage = METAPACKAGES[series].replace("cloud-amd64", flavour)
+    depends = subprocess.check_output(["apt-cache", "depends", metapackage], text=True)
     package = re.search(r"Depends: (linux-image-\S+)", depends)[1]
 
     def download(output, scratch):

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """What is said of a scenario file that is wrong, and what is accepted as the same."""
 
+import base64
 import os
 
 import pytest
 
+from keytrace import Secret, read_key_file
 from keytrace.errors import KeytraceError
 from keytrace.scenarios.scenario import find_scenario, load_scenario, select_cells
 
@@ -115,3 +117,23 @@ def test_step_lends_no_expectation_to_a_checkpoint_of_its_name(
     assert (step["name"], step["expected"], step["verdict"]) == ("swapping", "leak", "leak")
     assert (of_state["name"], of_state["expected"]) == ("swap.swapping", "clean")
     assert done.returncode == 1, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("contents", [base64.b64encode(bytes(range(99, 3, -3))), "pass phrase ä"])
+def test_key_file_gives_the_same_secret_as_an_option_as_in_the_scenario(tmp_path, contents):
+    (tmp_path / "key").write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    (tmp_path / "plain.toml").write_text(GOOD)
+    (tmp_path / "named.toml").write_text(
+        GOOD.replace("[secrets.key]", '[secrets.key]\nfile = "key"')
+    )
+    key = read_key_file(tmp_path / "key")
+    (as_option,) = select_cells([str(tmp_path / "plain.toml")], key=key)
+    (as_named,) = select_cells([str(tmp_path / "named.toml")])
+    assert as_option.trial().secrets == as_named.trial().secrets == [key]
+    assert key.kind == "passphrase"
+
+
+def test_built_in_target_traces_what_was_derived_from_the_users_key():
+    key = Secret("mine", os.urandom(32), "bytes", {"hashed": os.urandom(32)})
+    (cell,) = select_cells([], ["tresor"], ["normal"], key=key)
+    assert cell.trial().secrets[0] == Secret("volume", key.value, "aes", key.derived)

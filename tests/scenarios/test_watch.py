@@ -10,8 +10,10 @@ import pytest
 from keytrace.harness.qemu import Hardware
 from keytrace.scenarios.runner import run_cell, system_for
 from keytrace.scenarios.scenario import Cell, select_cells
+from keytrace.secret import Secret
 from keytrace.targets import all_targets, find_target
 from keytrace.targets.parts import Module
+from keytrace.targets.target import KeyCode
 from keytrace.targets.tresor.manifest import TARGET, PassphraseTrial, TresorTrial
 from tests.guest import FOLDER
 from tests.sweeps import sweep
@@ -131,12 +133,15 @@ def test_fault_is_caught_and_located(kernel, run_keytrace, tmp_path, name):
 async def test_passphrase_crosses_ram_only_inside_its_window(run):
     stores = checkpoint(await run(replace(TARGET, trial=PassphraseTrial), "s3"), "stores")
     assert stores.verdict == "clean", stores.findings
-    assert {found.secret for found in stores.in_entry_window} == {"passphrase", "volume"}
+    typed = {"passphrase", "volume", "aes-128-passphrase", "aes-128"}
+    assert {found.secret for found in stores.in_entry_window} == typed
     assert not any(found.remains for found in stores.in_entry_window)
 
 
 def storing(*ways):
     class Storing(TresorTrial):
+        key_code = KeyCode(idle=["unaligned", "*across_pages", "bytewise", "vector", "lone_word"])
+
         async def work(self, machine):
             await super().work(machine)
             for way in ways:
@@ -185,3 +190,28 @@ def test_nmi_does_not_apply_to_a_target_without_an_atomic_section(kernel, run_ke
     done = run_keytrace("run", "--target", "aesni", "--state", "nmi")
     assert done.returncode == 0
     assert "not-applicable" in done.stdout
+
+
+async def test_leak_in_a_confirming_run_counts(run):
+    once, blatant = storing("lone_word"), storing("vector")
+    trials = iter([once.trial, blatant.trial])
+    result = await run(replace(once, trial=lambda key: next(trials)(key)), "normal")
+    (leak,) = (seen for seen in result.checkpoints if seen.verdict == "leak")
+    assert (result.verdict, leak.name) == ("leak", "confirming-run-1.stores")
+    assert any(found.where.startswith("vector") for found in leak.findings)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("tresor", Secret("mine", bytes(range(16)), "aes")),
+        ("bear", Secret("mine", bytes(range(24)), "aes")),
+        ("ecc", Secret("mine", bytes(range(3, 24)), "ec-scalar")),
+        ("ecc", Secret("mine", bytes(range(3, 24)))),
+    ],
+)
+def test_confirming_key_is_fresh_and_of_the_same_size(name, key):
+    cell = Cell("test", find_target(name), "normal", key=key)
+    values = {cell.with_another_key().trial().secrets[0].value for _ in range(8)}
+    assert len(values - {key.value}) == 8
+    assert set(map(len, values)) == {len(key.value)}
