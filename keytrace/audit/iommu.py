@@ -14,8 +14,9 @@ from keytrace.audit.root import Root, UnreadableError
 PCI_DEVICES = "/sys/bus/pci/devices"
 ACPI_TABLES = "/sys/firmware/acpi/tables"
 NO_DOMAIN = "no domain"
-# AMD's IOMMU is itself a PCI device, and not behind one.
-IOMMU_CLASS = "0x0806"
+# AMD's IOMMU (0x0806) and the host bridge (0x0600) are listed as PCI devices, but belong to the
+# root complex. The firmware of many Ryzens puts neither behind the IOMMU.
+ROOT_COMPLEX_CLASSES = ("0x0806", "0x0600")
 
 TRANSLATED: dict[str, Status] = {
     NO_DOMAIN: "exposed",
@@ -41,7 +42,15 @@ def pci_classes(root: Root) -> dict[str, str]:
     """By address, the class and subclass and interface, such as "0x0c0010"."""
     if not (devices := root.names(PCI_DEVICES)):
         raise UnreadableError(f"{PCI_DEVICES} lists no device")
-    return {device: root.text(f"{PCI_DEVICES}/{device}/class") for device in devices}
+    classes = {device: root.text(f"{PCI_DEVICES}/{device}/class") for device in devices}
+    for device, pci_class in classes.items():
+        if not re.fullmatch(r"0x[0-9a-f]{6}", pci_class):
+            raise UnreadableError(f"{PCI_DEVICES}/{device}/class holds no PCI class")
+    return classes
+
+
+def is_removable(root: Root, device: str) -> bool:
+    return root.text_if_any(f"{PCI_DEVICES}/{device}/removable") == "removable"
 
 
 def _by_domain(root: Root, statuses: Mapping[str, Status]) -> Outcome:
@@ -50,10 +59,11 @@ def _by_domain(root: Root, statuses: Mapping[str, Status]) -> Outcome:
         group = f"{PCI_DEVICES}/{device}/iommu_group"
         if root.exists(group):
             devices[root.text_if_any(f"{group}/type") or "type not shown"].append(device)
-        elif not pci_class.startswith(IOMMU_CLASS):
+        # A device that was plugged in can claim any class.
+        elif not pci_class.startswith(ROOT_COMPLEX_CLASSES) or is_removable(root, device):
             devices[NO_DOMAIN].append(device)
     if not devices:
-        raise UnreadableError(f"{PCI_DEVICES} lists nothing but the IOMMU")
+        raise UnreadableError(f"{PCI_DEVICES} lists nothing but the root complex")
     return together(
         Outcome(statuses.get(domain, "unknown"), f"{domain}: {' '.join(addresses)}")
         for domain, addresses in devices.items()

@@ -13,7 +13,7 @@ LOCKDOWN = "/sys/kernel/security/lockdown"
 SECURITY_MODULES = "/sys/kernel/security/lsm"
 
 
-def _built_with(root: Root, option: str) -> bool:
+def built_with(root: Root, option: str) -> bool:
     if root.exists("/proc/config.gz"):
         try:
             config = gzip.decompress(root.data("/proc/config.gz")).decode(errors="replace")
@@ -46,7 +46,7 @@ def _dev_mem(root: Root) -> Outcome:
     with suppress(UnreadableError):
         if root.choice(LOCKDOWN) in ("integrity", "confidentiality"):
             return Outcome("protected", "lockdown refuses to open it")
-    if _built_with(root, "STRICT_DEVMEM"):
+    if built_with(root, "STRICT_DEVMEM"):
         return Outcome("protected", "STRICT_DEVMEM keeps it from RAM")
     return Outcome("exposed", "present, without STRICT_DEVMEM")
 
@@ -61,7 +61,7 @@ def _init_on_free(root: Root) -> Outcome:
     settings = re.findall(r"(?<!\S)init[_-]on[_-]free=((?i:[yt1nf0]|on|of))", for_kernel)
     if settings:
         return _switch(settings[-1].lower() in ("y", "t", "1", "on"), "the command line")
-    return _switch(_built_with(root, "INIT_ON_FREE_DEFAULT_ON"), "the kernel's config")
+    return _switch(built_with(root, "INIT_ON_FREE_DEFAULT_ON"), "the kernel's config")
 
 
 def _switch(on: bool, source: str) -> Outcome:

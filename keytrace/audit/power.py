@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Where keys go when the machine sleeps, swaps or hibernates."""
 
+from keytrace.audit.kernel import built_with
 from keytrace.audit.outcome import Check, Outcome, together
 from keytrace.audit.root import Root, UnreadableError
 from keytrace.audit.storage import device_at, device_holding, device_numbered, encryption
@@ -15,7 +16,8 @@ WORDS = {
 
 
 def _sleep_states(root: Root) -> list[str]:
-    if "kernel" in root.names("/sys") and not root.exists("/sys/power"):
+    # The folder may also have been left out of a copy.
+    if not root.exists("/sys/power") and not built_with(root, "PM"):
         return []
     return root.text("/sys/power/state").split()
 

@@ -29,6 +29,9 @@ class Root:
 
     def exists(self, path: str) -> bool:
         with self._reading(path) as file:
+            # A link whose target was left out of a copy does not show that there is none.
+            if file.is_symlink():
+                file.stat()
             return file.exists()
 
     def names(self, path: str) -> list[str]:

@@ -27,6 +27,20 @@ def table(signature, body):
     return signature.ljust(36, b"\xff") + body.ljust(12, b"\0")
 
 
+def pci(address, pci_class, ids=None):
+    """A device that is in no IOMMU group. The IDs are as `lspci -n` prints them."""
+    folder = f"sys/bus/pci/devices/0000:{address}"
+    named = zip(("vendor", "device"), ids.split(":") if ids else (), strict=False)
+    return {f"{folder}/class": pci_class} | {f"{folder}/{name}": f"0x{id}" for name, id in named}
+
+
+HOST_BRIDGE = pci("00:00.0", "0x060000", "1022:14b5")
+RYZEN = HOST_BRIDGE | pci("00:00.2", "0x080600", "1022:14b6") | pci("40:00.0", "0x060000")
+ALPINE_RIDGE = pci("07:00.0", "0x088000", "8086:15d2")
+NO_DRIVER = {DOMAIN: None}
+FORCE_POWER = "sys/bus/wmi/devices/86CCFD48-205E-4A77-9C48-2021CBEDE341/force_power"
+
+
 def swaps(*areas):
     return "Filename Type Size Used Priority\n" + "".join(f"{area} 8 0 -2\n" for area in areas)
 
@@ -84,6 +98,11 @@ def machine(tmp_path):
 
 
 EXPOSED = [
+    ("device-domains", RYZEN | pci("03:00.0", "0x020000")),
+    ("device-domains", RYZEN | pci("00:01.1", "0x060400")),
+    ("device-domains", RYZEN | {"sys/bus/pci/devices/0000:40:00.0/removable": "removable"}),
+    ("iommu", RYZEN | {TYPE: "identity"}),
+    ("external-ports", NO_DRIVER | ALPINE_RIDGE),
     ("iommu", {"sys/class/iommu": None}),
     ("iommu", {TYPE: "identity"}),
     ("device-domains", {"sys/bus/pci/devices/0000:03:00.0/class": "0x020000"}),
@@ -115,6 +134,17 @@ EXPOSED = [
     ("hibernation", {"sys/power/resume": "0:0", "proc/swaps": swaps("/dev/sda1 partition")}),
 ]
 UNKNOWN = [
+    ("device-domains", {DEVICE: None} | RYZEN),
+    ("thunderbolt", NO_DRIVER | ALPINE_RIDGE),
+    ("thunderbolt", NO_DRIVER | pci("07:00.0", "0x088000")),
+    ("thunderbolt", NO_DRIVER | pci("07:00.0", "0x088000", "8086:1513")),
+    ("thunderbolt", NO_DRIVER | pci("07:00.0", "0xff0000", "8086:15eb")),
+    ("thunderbolt", NO_DRIVER | pci("05:00.0", "0x060400", "8086:15d3")),
+    ("thunderbolt", NO_DRIVER | pci("07:00.0", "")),
+    ("thunderbolt", NO_DRIVER | {FORCE_POWER: ""}),
+    ("thunderbolt", ALPINE_RIDGE | pci("00:0d.2", "0x0c0340")),
+    ("sleep", {"sys/power": None, CONFIG: "CONFIG_PM=y"}),
+    ("hibernation", {"sys/power": None, CONFIG: None}),
     ("device-domains", {TYPE: None}),
     ("device-domains", {DEVICE: None}),
     ("invalidation", {TYPE: "unmanaged"}),
@@ -136,6 +166,12 @@ UNKNOWN = [
     ("hibernation", {"sys/power/resume": "9:9"}),
 ]
 PROTECTED = [
+    *((check, RYZEN) for check in ("iommu", "device-domains", "invalidation", "external-ports")),
+    ("thunderbolt", NO_DRIVER),
+    ("thunderbolt", NO_DRIVER | pci("00:08.0", "0x088000", "8086:1911")),
+    ("thunderbolt", NO_DRIVER | pci("01:00.0", "0x088000", "103c:1513")),
+    ("thunderbolt", ALPINE_RIDGE | pci("05:00.0", "0x060400", "8086:15d3") | {FORCE_POWER: ""}),
+    ("sleep", {"sys/power": None}),
     ("device-domains", {TYPE: "DMA-FQ"}),
     ("device-domains", {"sys/bus/pci/devices/0000:00:00.2/class": "0x080600"}),
     ("firmware-flag", {DMAR: None, IVRS: table(b"IVRS", b"\x43\x30")}),
@@ -176,6 +212,13 @@ def test_sleep_is_protected_once_every_way_to_suspend_is_masked(machine, states,
     for target in masked.split():
         (root / f"etc/systemd/system/{target}.target").symlink_to("/dev/null")
     assert audit(root)["sleep"].status == status
+
+
+def test_group_that_a_copy_left_out_is_unknown(machine):
+    root = machine({f"{DEVICE}/iommu_group": None})
+    (root / DEVICE / "iommu_group").symlink_to("../../../kernel/iommu_groups/0")
+    result = audit(root)
+    assert result["device-domains"].status == result["direct-regions"].status == "unknown"
 
 
 def test_machine_that_shows_nothing_is_unknown_on_every_line(tmp_path):
