@@ -22,23 +22,39 @@ def printable(guest_output: bytes) -> str:
 
 
 class Console:
-    """Drained all the time, since an unread socket stalls the guest."""
+    """Drained all the time, since an unread socket stalls the guest.
+
+    Only the end is kept, in `output`. Positions count from the first byte that was ever received.
+    """
 
     def __init__(self) -> None:
         self.output = bytearray()
+        self.position = 0
+        """Where the next byte will be."""
         self._grew = asyncio.Event()
 
     async def serve(self, line: Line) -> None:
         reader, self._writer = line
         while data := await reader.read(2**16):
             self.output += data
+            self.position += len(data)
             del self.output[:-CONSOLE_LIMIT]
             self._grew.set()
+            # A read of buffered data does not yield, and a flood could push a prompt out unseen.
+            await asyncio.sleep(0)
 
-    async def expect(self, text: bytes, since: int) -> None:
-        while text not in self.output[since:]:
+    def since(self, position: int) -> bytes:
+        """As much as is still kept of the output from there on."""
+        dropped = self.position - len(self.output)
+        return bytes(self.output[max(position - dropped, 0) :])
+
+    async def expect(self, text: bytes, since: int) -> int:
+        """Wait for the text to show at that position or later. Returns the position of its end."""
+        while text not in (unread := self.since(since)):
+            since = max(since, self.position - len(text))
             self._grew.clear()
             await self._grew.wait()
+        return self.position - len(unread) + unread.index(text) + len(text)
 
     def type(self, text: bytes) -> None:
         self._writer.write(text)

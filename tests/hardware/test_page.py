@@ -36,12 +36,12 @@ class LabMachine:
 
     async def expect(self, text):
         try:
-            await self.qemu.watch(
+            end = await self.qemu.watch(
                 f"awaiting {text!r}", self.console.expect(text.encode(), self.since)
             )
         finally:
-            print(seen := printable(self.console.output[self.since :]))
-        self.since = self.console.output.index(text.encode(), self.since) + len(text)
+            print(seen := printable(self.console.since(self.since)))
+        self.since = end
         return seen
 
     async def press(self, text):
