@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """`keytrace report`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,7 +15,18 @@ if TYPE_CHECKING:
     from keytrace.reports.report import Report
 
 Format = Literal["terminal", "md", "csv", "html", "latex", "junit"]
-BY_SUFFIX = {".md": "md", ".csv": "csv", ".html": "html", ".tex": "latex", ".xml": "junit"}
+BY_SUFFIX: dict[str, Format] = {
+    "txt": "terminal",
+    "log": "terminal",
+    "md": "md",
+    "markdown": "md",
+    "csv": "csv",
+    "html": "html",
+    "htm": "html",
+    "tex": "latex",
+    "xml": "junit",
+}
+STDOUT = "-"
 
 
 def report(
@@ -24,7 +36,8 @@ def report(
     format: Annotated[
         Format | None, typer.Option(help="Default: by the suffix of --output, or else terminal.")
     ] = None,
-    output: Annotated[Path | None, typer.Option(help="Write to this file, not stdout.")] = None,
+    # Not a Path, which would take ./- for -.
+    output: Annotated[str, typer.Option(metavar="FILE", help="Write here; - is stdout.")] = STDOUT,
     table: Annotated[list[str] | None, typer.Option(help="Show only this; repeatable.")] = None,
     baseline: Annotated[
         list[Path] | None,
@@ -36,15 +49,15 @@ def report(
 ) -> None:
     """Merge results, and show them as tables, a page or JUnit."""
     from keytrace.reports.report import load_report
-    from keytrace.scenarios.results import FILE_NAME
 
-    if output and output.name == FILE_NAME:
-        raise KeytraceError(f"a report must not replace {output}. Name another --output.")
+    file = None if output == STDOUT else Path(output)
+    if file:
+        _spare_results(file, [*folders, *(baseline or ())])
+    chosen = format or (_format_of(file) if file else "terminal")
     merged = load_report(*folders, baseline=baseline or ())
-    chosen = format or BY_SUFFIX.get(output.suffix.lower() if output else "", "terminal")
-    if output:
-        output.write_text(merged.render(chosen, table or ()), "utf-8")
-        print(f"{output}: {merged.summary}", file=sys.stderr)
+    if file:
+        _write(file, merged.render(chosen, table or ()))
+        print(f"{file}: {merged.summary}", file=sys.stderr)
     elif chosen == "terminal":
         from keytrace.reports.formats.terminal import show
 
@@ -52,6 +65,36 @@ def report(
     else:
         sys.stdout.buffer.write(merged.render(chosen, table or ()).encode())
     raise typer.Exit(_status(merged, strict))
+
+
+def _spare_results(file: Path, places: list[Path]) -> None:
+    """Results can be read under any name, and reached through a link."""
+    from keytrace.scenarios.loading import results_file
+    from keytrace.scenarios.results import FILE_NAME
+
+    names = file.name.lower(), Path(os.path.realpath(file)).name.lower()
+    if FILE_NAME in names or (file.exists() and any(map(file.samefile, map(results_file, places)))):
+        raise KeytraceError(f"a report must not replace {file}. Name another --output.")
+
+
+def _format_of(file: Path) -> Format:
+    _, dot, suffix = file.name.lower().rpartition(".")
+    if dot and suffix not in BY_SUFFIX:
+        hint = " The results are already JSON, in results.json." if suffix == "json" else ""
+        raise KeytraceError(
+            f"no format of report goes with the suffix of {file}.{hint} Give --format, or end the "
+            f"name in one of: {' '.join(f'.{known}' for known in BY_SUFFIX)}"
+        )
+    return BY_SUFFIX[suffix] if dot else "terminal"
+
+
+def _write(file: Path, text: str) -> None:
+    try:
+        file.write_text(text, "utf-8")
+    except OSError as error:
+        raise KeytraceError(
+            f"could not write the report to {file}: {error.strerror}. Name another --output."
+        ) from None
 
 
 def _status(merged: "Report", strict: bool) -> int:
