@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Says what is wrong with a scenario file, by key and with a suggestion."""
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
 from pydantic import ValidationError
 
+from keytrace.scenarios.redaction.shapes import data_spans
 from keytrace.scenarios.schema import Scenario
 from keytrace.scenarios.steps import Table
 
@@ -18,7 +20,7 @@ def faults(invalid: ValidationError) -> Iterator[str]:
     """No value is quoted, since a user may have put a key where none belongs."""
     for error in invalid.errors():
         # Tables in an array count from 1, as people count steps.
-        path = (f"[{at + 1}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
+        path = (f"[{at + 1}]" if isinstance(at, int) else f".{_shown(at)}" for at in error["loc"])
         key = "".join(part for part in path if part[1:] not in BRANCHES).lstrip(".")
         message = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
         if error["type"] == "extra_forbidden":
@@ -28,3 +30,9 @@ def faults(invalid: ValidationError) -> Iterator[str]:
         elif error["type"] == "missing":
             message = "this key is required."
         yield f"{key}: {message}" if key else message
+
+
+def _shown(name: str) -> str:
+    """What is not even close to a name may be a secret in the wrong place."""
+    is_name = re.fullmatch(r"[\w.+/-]{0,40}", name, re.ASCII) and not any(data_spans(name))
+    return name if is_name or name in BRANCHES else "(withheld)"

@@ -10,7 +10,7 @@ import pytest
 
 from keytrace import Secret, load_report, scan
 from keytrace.reports.formats import FORMATS
-from keytrace.scenarios.redaction import WITHHELD, redact_console
+from keytrace.scenarios.redaction import redact_console
 
 KEY = random.Random(1).randbytes(32)
 SECRETS = [Secret("volume", KEY, "aes")]
@@ -44,6 +44,16 @@ def test_key_among_a_programs_arguments_reaches_no_report(kernel, run_keytrace, 
     assert scan(published, SECRETS).verdict == "clean"
 
 
+def test_passphrase_that_a_failing_program_prints_is_shown_nowhere(kernel, run_keytrace, tmp_path):
+    (tmp_path / "key").write_text("correct horse battery stäple\n", "utf-8")
+    line = 'read -r it; echo "cannot unlock ed25519 with $it" | tee /dev/console; exit 1'
+    done = run_keytrace("check", "--key-file", "key", "--out", "out", "--", "/bin/sh", "-c", line)
+    assert "cannot unlock ed25519 with [redacted]" in done.stdout
+    published = everything(tmp_path / "out") + (tmp_path / "out/results.json").read_bytes()
+    for word in (b"correct horse", b"battery", "äple".encode(), b"e4ple"):
+        assert word not in published + (done.stdout + done.stderr).encode()
+
+
 def test_key_in_a_finding_reaches_no_report(cell, folder):
     leaky = cell("generic-aes/normal")
     leaky["checkpoints"][0]["findings"][0]["key"] = KEY.hex()
@@ -72,6 +82,7 @@ def test_data_is_masked_even_if_the_host_does_not_know_the_key(printed):
     assert redact_console(line.encode(), []) == masked
 
 
-def test_log_with_a_secret_that_looks_like_words_is_withheld():
+def test_secret_that_looks_like_words_is_removed():
     phrase = b"quartz jumping vexed wombat oxygen"
-    assert redact_console(b"typed " + phrase, [Secret("phrase", phrase, "passphrase")]) == WITHHELD
+    secrets = [Secret("phrase", phrase, "passphrase")]
+    assert redact_console(b"typed " + phrase, secrets) == "typed [redacted]"
