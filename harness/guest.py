@@ -2,6 +2,7 @@
 """A guest under test, which may outlive several QEMU processes."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -133,7 +134,7 @@ class Guest:
         if hypervisor := self.hardware.platform.hypervisor:
             prompt = self.console.expect(hypervisor.key_prompt, self._last_prompt)
             await self.qemu.watch("starting the hypervisor", prompt)
-            self._after_key, self._last_prompt = go_on, len(self.console.output)
+            self._after_key, self._last_prompt = go_on, self.console.position
         else:
             await go_on()
 
@@ -163,13 +164,13 @@ class Guest:
 
     async def run_at_console(self, command: str, answers: Mapping[bytes, bytes]) -> tuple[int, str]:
         """Type each answer after its prompt. Returns the exit status and the console's text."""
-        since = len(self.console.output)
+        since = self.console.position
         self.qemu.agent.send(f"{command} < /dev/console 2> /dev/console")
         for prompt, answer in answers.items():
             await self.qemu.watch("awaiting a prompt", self.console.expect(prompt, since))
             self.console.type(answer + b"\r")
         status, _ = await self.qemu.watch(f"running {_label(command)}", self.qemu.agent.reply())
-        return status, printable(bytes(self.console.output[since:]))
+        return status, printable(self.console.since(since))
 
     async def load_module(self, name: str, arguments: str = "") -> None:
         if name not in self.symbols.modules:
@@ -256,7 +257,8 @@ def _by_descriptor(file: Path, stack: AsyncExitStack) -> Path:
 
 
 def _label(command: str) -> str:
-    return f"`{command[:60]}...`" if len(command) > 60 else f"`{command}`"
+    """Cut between words, since the stub of a key would be too short for redaction to know it."""
+    return "`" + re.sub(r"(?s)\A(.{60}\S*)\s.*", r"\1...", command) + "`"
 
 
 @asynccontextmanager

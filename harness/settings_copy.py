@@ -9,13 +9,14 @@ from keytrace.harness.guest import Guest
 
 FOLDERS = (
     "/sys/* /sys/class/* /sys/class/iommu/* /sys/class/mem/* /sys/bus/pci/slots/* "
-    "/sys/bus/pci/devices/*/iommu_group /sys/class/block/*/slaves/*"
+    "/sys/bus/pci/devices/*/iommu_group /sys/class/block/*/slaves/* /sys/bus/wmi/devices/*"
 )
 FILES = (
     "/proc/cmdline /proc/swaps /proc/self/mountinfo /proc/sys/kernel/osrelease /proc/config.gz "
     "/sys/power/state /sys/power/mem_sleep /sys/power/resume /sys/kernel/security/l* "
     "/sys/firmware/acpi/tables/FACP /sys/firmware/acpi/tables/DMAR /sys/firmware/acpi/tables/IVRS "
     "/sys/bus/pci/devices/*/class /sys/bus/pci/devices/*/removable "
+    "/sys/bus/pci/devices/*/vendor /sys/bus/pci/devices/*/device "
     "/sys/bus/pci/devices/*/iommu_group/type /sys/bus/pci/devices/*/iommu_group/reserved_regions "
     "/proc/iomem /sys/bus/thunderbolt/devices/domain*/* "
     "/sys/class/block/*/dev /sys/class/block/*/dm/name /sys/class/block/*/dm/uuid"

@@ -72,6 +72,8 @@ class LiveGuest:
 
         Returns its output. Raises GuestError if it fails or leaves any of a secret unread.
         """
+        # pytest shows a frame's arguments, and the command may quote a secret.
+        __tracebackhide__ = True
         step = Run(
             run=command if isinstance(command, str) else _as_text(command),
             stdin=self._trace(stdin) if stdin else None,
@@ -115,7 +117,10 @@ class LiveGuest:
         return secret.name
 
     def _perform(self, step: Step) -> Outcome:
+        __tracebackhide__ = True
+
         async def perform() -> Outcome:
+            __tracebackhide__ = True
             self._trial.requests.put_nowait(step)
             outcome = asyncio.create_task(self._trial.outcomes.get())
             await asyncio.wait([outcome, self._cell], return_when=asyncio.FIRST_COMPLETED)
