@@ -46,4 +46,5 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
         Fragment("the console", bytes(guest.console.output)),
     ]
     canary = all(guest.canary.hex().encode() in log.contents for log in logs)
-    yield Evidence("logs", "logs", fragments=[*logs, *outputs], controls={"canary": canary})
+    controls = {"canary": canary, "whole_console": guest.console.position == len(logs[1].contents)}
+    yield Evidence("logs", "logs", fragments=[*logs, *outputs], controls=controls)
