@@ -40,6 +40,8 @@ class Script:
 
 
 class ScriptTrial(Trial):
+    can_start_again = False
+
     def __init__(
         self, script: Script, secrets: Sequence[Secret], from_files: Collection[str] = ()
     ) -> None:

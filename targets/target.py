@@ -105,6 +105,8 @@ class Trial(ABC):
     key_code: KeyCode | None = None
     has_checkpoints = False
     """It is judged as it goes, before any state begins."""
+    can_start_again = True
+    """After a fresh boot with the same disks, `start` puts it back in use."""
     from_files: Collection[str] = ()
     """The secrets, by name, that are the user's own and so never copied into evidence."""
     key_bits: range = range(64)

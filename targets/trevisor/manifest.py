@@ -107,6 +107,5 @@ TARGET = Target(
     drivers=("ahci", "sd_mod"),
     memory_mib=192,
     platform=PLATFORM,
-    states=("normal", "swap", "s3", "s4", "root", "debug", "dma-read", "dma-write"),
-    key_sizes={"swap": 16, "s3": 24},
+    states=("normal", "swap", "s3", "s4", "shutdown", "root", "debug", "dma-read", "dma-write"),
 )
