@@ -101,6 +101,8 @@ class Qemu:
 
     agent: Agent
     has_debugger = False
+    expected_stop: str | None = None
+    """QEMU's name for the power-off or reset that is about to be asked for."""
 
     def __init__(self, hardware: Hardware, console: Console) -> None:
         self.hardware = hardware
@@ -159,16 +161,41 @@ class Qemu:
             self._event_arrived.clear()
             await self._event_arrived.wait()
 
+    async def run_until(self, command: str, stopped: Awaitable[None], aim: str) -> None:
+        """Run a command that stops the guest. The agent stops too, so an answer is a refusal."""
+        doing = f"going to {aim}"
+        self.agent.send(command)
+        answer, stop = asyncio.ensure_future(self.agent.reply()), asyncio.ensure_future(stopped)
+        either: list[asyncio.Future[Any]] = [answer, stop]
+        try:
+            await self.watch(doing, asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED))
+            if answer.done():
+                _, output = await self.watch(doing, answer)
+                raise GuestError(f"the guest refused to {aim}: {output.strip()}")
+            await stop
+        finally:
+            answer.cancel()
+            stop.cancel()
+            await asyncio.gather(*either, return_exceptions=True)
+
+    async def confirm_status(self, status: str) -> None:
+        reached = (await self.command("query-status"))["status"]
+        if reached != status:
+            raise GuestError(f"QEMU reports the guest as {reached}, not {status}")
+
     async def record_events(self) -> None:
         async for message in self.monitor.events:
             event: Any = message
             name, details = event["event"], event.get("data", {})
             if name == "BLOCK_IO_ERROR" and details.get("nospace"):
                 self.fail(full_disk())
-            elif name == "SHUTDOWN" and "SUSPEND_DISK" not in self.events:
+            elif name == "SHUTDOWN" and not self._is_expected(details["reason"]):
                 self.fail(GuestError(f"the guest stopped: {details['reason']}"))
             self.events.append(name)
             self._event_arrived.set()
+
+    def _is_expected(self, stop: str) -> bool:
+        return stop == self.expected_stop or "SUSPEND_DISK" in self.events
 
 
 @asynccontextmanager

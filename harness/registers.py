@@ -4,6 +4,7 @@
 import re
 import struct
 
+from keytrace.harness.debugger import INTERRUPTS_ENABLED
 from keytrace.harness.evidence import Fragment, Registers
 from keytrace.harness.failure import GuestError
 from keytrace.harness.qemu import Qemu
@@ -42,6 +43,13 @@ async def _shown_by_monitor(qemu: Qemu) -> list[Registers]:
         {name: int(digits.replace(" ", ""), 16) for name, digits in REGISTER.findall(section)}
         for section in (await qemu.ask_monitor("info registers -a")).split("CPU#")[1:]
     ]
+
+
+async def every_cpu_has_stopped(qemu: Qemu) -> bool:
+    """Whether each CPU of a paused guest is halted, with interrupts off."""
+    cpus = re.findall(r"[RE]FL=(\w+).* HLT=(\d)", await qemu.ask_monitor("info registers -a"))
+    stopped = [halted == "1" and not int(flags, 16) & INTERRUPTS_ENABLED for flags, halted in cpus]
+    return stopped == [True] * qemu.hardware.cpus
 
 
 async def read_working_registers(qemu: Qemu) -> list[Registers]:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Takes a guest into S3 or S4 and back, on QEMU's word and not only the guest's."""
 
-import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -55,25 +54,9 @@ async def hibernated(guest: Guest) -> AsyncIterator[None]:
 
 async def _enter(guest: Guest, mode: str, event: str, status: str) -> None:
     qemu = guest.qemu
-    since = len(qemu.events)
-    qemu.agent.send(f"echo {mode} > /sys/power/state")
-    # The agent answers only once the guest is awake, so an answer now is a refusal.
-    answer = asyncio.create_task(qemu.agent.reply())
-    asleep = asyncio.create_task(qemu.event(event, since))
-    try:
-        either = asyncio.wait([answer, asleep], return_when=asyncio.FIRST_COMPLETED)
-        await qemu.watch("going to sleep", either)
-        if answer.done():
-            _, output = await qemu.watch("going to sleep", answer)
-            raise GuestError(f"the guest refused to sleep: {output.strip()}")
-    finally:
-        answer.cancel()
-        asleep.cancel()
-        await asyncio.gather(answer, asleep, return_exceptions=True)
-
-    reached = (await qemu.command("query-status"))["status"]
-    if reached != status:
-        raise GuestError(f"QEMU reports the guest as {reached}, not {status}")
+    asleep = qemu.event(event, len(qemu.events))
+    await qemu.run_until(f"echo {mode} > /sys/power/state", asleep, "sleep")
+    await qemu.confirm_status(status)
 
 
 async def _finish(guest: Guest, doing: str) -> None:

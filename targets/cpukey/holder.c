@@ -39,6 +39,7 @@ static bool snapshot_is_next;
 static DEFINE_MUTEX(identity_lock);
 static struct cpukey_identity identity;
 static unsigned int users;
+static bool is_shutting_down;
 
 const struct cpumask *cpukey_keyed_cpus(void)
 {
@@ -135,7 +136,9 @@ int cpukey_install(const struct cpukey_source *source)
 {
 	int cpu, error = 0;
 
-	mutex_lock(&identity_lock);
+	guard(mutex)(&identity_lock);
+	if (is_shutting_down)
+		return -ESHUTDOWN;
 	cpus_read_lock();
 	if (target->key_is_disposable && cpumask_empty(&keyed))
 		identity.length = 0;
@@ -145,22 +148,26 @@ int cpukey_install(const struct cpukey_source *source)
 		error = error ?: outcome;
 	}
 	cpus_read_unlock();
-	mutex_unlock(&identity_lock);
 	cpukey_retry_jobs();
 	return error;
 }
 
-int cpukey_forget(void)
+/* A CPU that is offline was wiped on its way there. */
+static void wipe_all_cpus(void)
 {
 	int cpu;
 
+	guard(cpus_read_lock)();
+	for_each_online_cpu(cpu)
+		work_on_cpu(cpu, wipe_this_cpu, NULL);
+}
+
+int cpukey_forget(void)
+{
 	guard(mutex)(&identity_lock);
 	if (users)
 		return -EBUSY;
-	cpus_read_lock();
-	for_each_online_cpu(cpu)
-		work_on_cpu(cpu, wipe_this_cpu, NULL);
-	cpus_read_unlock();
+	wipe_all_cpus();
 	identity.length = 0;
 	if (target->forget)
 		target->forget();
@@ -208,9 +215,15 @@ static int power_event(struct notifier_block *block, unsigned long event, void *
 	return NOTIFY_OK;
 }
 
-static void last_cpu_stopping(SYSCORE_ARGUMENT)
+/*
+ * Halt, power-off, reboot and kexec all come here after the last write to a disk.
+ * Unlike in sleep, the other CPUs are still online, and so are the programs on them.
+ */
+static void shutting_down(SYSCORE_ARGUMENT)
 {
-	wipe_this_cpu(NULL);
+	guard(mutex)(&identity_lock);
+	is_shutting_down = true;
+	wipe_all_cpus();
 }
 
 static int last_cpu_sleeping(SYSCORE_ARGUMENT)
@@ -240,7 +253,7 @@ static struct notifier_block power_notifier = { .notifier_call = power_event };
 static struct syscore_ops core_operations = {
 	.suspend = last_cpu_sleeping,
 	.resume = first_cpu_waking,
-	.shutdown = last_cpu_stopping,
+	.shutdown = shutting_down,
 };
 #ifdef HAVE_STRUCT_SYSCORE
 static struct syscore core = { .ops = &core_operations };

@@ -71,6 +71,7 @@ static void act_out(struct cpu *cpu, u32 command)
 {
 	int awaiting = AWAITING_START;
 
+	cpu->has_stopped = false;
 	if (ICR_MODE(command) == START_UP)
 		atomic_compare_exchange_strong(&cpu->start_page, &awaiting, command & 0xff);
 	else if (command & ICR_ASSERT)

@@ -67,7 +67,7 @@ void set_intercepts(union vmcb *vmcb)
 	vmcb->intercepted_dr_writes = GUARDED_DEBUG_REGISTERS;
 	vmcb->intercepts = INTERCEPT(EXIT_NMI) | INTERCEPT(EXIT_SMI) | INTERCEPT(EXIT_INVD) |
 			   INTERCEPT(EXIT_INVLPGA) | INTERCEPT(EXIT_PORT) | INTERCEPT(EXIT_MSR) |
-			   INTERCEPT(EXIT_SHUTDOWN);
+			   INTERCEPT(EXIT_SHUTDOWN) | INTERCEPT(EXIT_HLT);
 	for (int code = EXIT_VMRUN; code <= EXIT_SKINIT; code++)
 		vmcb->intercepts |= INTERCEPT(code);
 	vmcb->port_map = (u64)port_map;
@@ -167,6 +167,11 @@ static bool carry_out(struct cpu *cpu, u64 code)
 		return msr(cpu);
 	case EXIT_NESTED_FAULT:
 		return nested_fault(cpu);
+	case EXIT_HLT:
+		begin_halt(cpu);
+		return true;
+	case EXIT_INTERRUPT:
+		return true;
 	case EXIT_NMI:
 	case EXIT_SMI:
 		if (take_guest_nmi(cpu, false))

@@ -77,6 +77,7 @@ _Noreturn void run_guest(struct cpu *cpu)
 		cpu->registers[RSP] = vmcb->rsp;
 		vmcb->flush_tlb = 0;
 		vmcb->event = vmcb->interrupted_event;
+		end_halt(cpu);
 		handle_exit(cpu);
 	}
 }

@@ -29,6 +29,8 @@ struct cpu {
 	u8 apic_id;
 	atomic_int start_page;	/* where a start-up signal has sent it, or one of the below */
 	atomic_bool has_key, is_kicked;
+	atomic_bool has_stopped; /* the guest has halted it with interrupts off */
+	u64 after_halt;		 /* where the guest goes on */
 } PAGE_ALIGNED;
 
 enum { RUNNING = -1, AWAITING_START = -2 };
@@ -103,6 +105,10 @@ void enable_svm(struct cpu *cpu);
 void reset_to_real_mode(struct cpu *cpu, u32 address);
 void reset_to_protected_mode(struct cpu *cpu, u32 address);
 _Noreturn void run_guest(struct cpu *cpu);
+
+/* halt.c */
+void begin_halt(struct cpu *cpu);
+void end_halt(struct cpu *cpu);
 
 /* iommu.c */
 void iommu_init(void);

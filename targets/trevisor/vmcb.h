@@ -54,9 +54,11 @@ enum exit_code {
 	EXIT_READ_DR = 0x20,
 	EXIT_WRITE_DR = 0x30,
 	EXIT_FIRST_INTERCEPT = 0x60,
+	EXIT_INTERRUPT = 0x60,
 	EXIT_NMI = 0x61,
 	EXIT_SMI = 0x62,
 	EXIT_INVD = 0x76,
+	EXIT_HLT = 0x78,
 	EXIT_INVLPGA = 0x7a,
 	EXIT_PORT = 0x7b,
 	EXIT_MSR = 0x7c,
@@ -71,6 +73,8 @@ enum exit_code {
 #define EVENT_VALID BIT(31)
 #define EVENT_NMI (EVENT_VALID | 2 << 8 | 2)
 #define EVENT_INVALID_OPCODE (EVENT_VALID | 3 << 8 | 6)
+
+#define RFLAGS_IF BIT(9)
 
 #define CR0_PE BIT(0)
 #define CR0_ET BIT(4)
