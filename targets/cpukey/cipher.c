@@ -74,6 +74,8 @@ static int crypt_whole_blocks(const struct operation *op, unsigned int length)
 	int error;
 
 	part.cryptlen = length;
+	/* The walk's own `atomic` holds only from its second step, and the first may allocate. */
+	skcipher_request_set_callback(&part, 0, NULL, NULL);
 	error = skcipher_walk_virt(&walk, &part, true);
 	while (walk.nbytes) {
 		unsigned int bytes = round_down(min(walk.nbytes, MAX_SECTION), AES_BLOCK_SIZE);

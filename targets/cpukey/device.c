@@ -17,6 +17,9 @@
 #ifndef CONFIG_X86_KEY_REGISTERS
 #error "this kernel would overwrite and print the key: it lacks CONFIG_X86_KEY_REGISTERS"
 #endif
+#ifdef CONFIG_PREEMPT_RT
+#error "this kernel would sleep for locks while the key is in use: turn CONFIG_PREEMPT_RT off"
+#endif
 
 static const struct cpukey_target *target;
 static DEFINE_MUTEX(entry_lock);
