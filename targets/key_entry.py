@@ -21,8 +21,9 @@ ROOT_LEAKS = ("root/running", "root/stores")
 
 
 def atomic_section(*routines: str, callers: tuple[str, ...]) -> AtomicSection:
-    shared = ("cpukey_begin", "cpukey_load_*", "cpukey_wipe_registers")
-    return AtomicSection(("cpukey_encrypt_probe", *routines), (*shared, *callers), "cpukey_end")
+    shared = ("cpukey_begin", "cpukey_load_*", "cpukey_verify", "cpukey_wipe_registers")
+    checks = ("cpukey_encrypt_probe", "cpukey_has_check")
+    return AtomicSection((*checks, *routines), (*shared, *callers), "cpukey_end")
 
 
 async def enter_key(machine: Machine, key: bytes, slot: int = 0) -> None:
