@@ -53,17 +53,21 @@ struct operation {
 static const struct cpukey_cipher *cipher;
 
 /* Never inlined, so that the whole atomic section has names that a test can find. */
-static noinline void run_section(const struct operation *op, u8 *dst, const u8 *src,
-				 unsigned int bytes, unsigned int offset)
+static noinline int run_section(const struct operation *op, u8 *dst, const u8 *src,
+				unsigned int bytes, unsigned int offset)
 {
 	const struct mode *mode = op->transform->mode;
 	mode_function *crypt = op->decrypting ? mode->decrypt : mode->encrypt;
 	unsigned long flags = cpukey_begin();
+	int error = cpukey_verify();
 
-	if (cipher->stage)
-		cipher->stage(op->transform->handle);
-	crypt(dst, src, bytes, op->request->iv, offset / AES_BLOCK_SIZE);
+	if (!error) {
+		if (cipher->stage)
+			cipher->stage(op->transform->handle);
+		crypt(dst, src, bytes, op->request->iv, offset / AES_BLOCK_SIZE);
+	}
 	cpukey_end(flags);
+	return error;
 }
 
 static int crypt_whole_blocks(const struct operation *op, unsigned int length)
@@ -80,26 +84,29 @@ static int crypt_whole_blocks(const struct operation *op, unsigned int length)
 	while (walk.nbytes) {
 		unsigned int bytes = round_down(min(walk.nbytes, MAX_SECTION), AES_BLOCK_SIZE);
 
-		run_section(op, walk.dst.virt.addr, walk.src.virt.addr, bytes, offset);
+		error = run_section(op, walk.dst.virt.addr, walk.src.virt.addr, bytes, offset);
 		offset += bytes;
-		error = skcipher_walk_done(&walk, walk.nbytes - bytes);
+		error = skcipher_walk_done(&walk, error ?: walk.nbytes - bytes);
 	}
 	return error;
 }
 
 /* Ciphertext stealing (IEEE 1619, 5.3.2) for the last whole block and the `tail` after it. */
-static void steal_ciphertext(const struct operation *op, unsigned int offset, unsigned int tail)
+static int steal_ciphertext(const struct operation *op, unsigned int offset, unsigned int tail)
 {
 	unsigned int first = op->decrypting ? AES_BLOCK_SIZE : 0;
 	u8 blocks[2 * AES_BLOCK_SIZE];
+	int error;
 
 	scatterwalk_map_and_copy(blocks, op->request->src, offset, AES_BLOCK_SIZE + tail, 0);
-	run_section(op, blocks, blocks, AES_BLOCK_SIZE, offset + first);
+	error = run_section(op, blocks, blocks, AES_BLOCK_SIZE, offset + first);
 	for (unsigned int i = 0; i < tail; i++)
 		swap(blocks[i], blocks[AES_BLOCK_SIZE + i]);
-	run_section(op, blocks, blocks, AES_BLOCK_SIZE, offset + AES_BLOCK_SIZE - first);
-	scatterwalk_map_and_copy(blocks, op->request->dst, offset, AES_BLOCK_SIZE + tail, 1);
+	error = error ?: run_section(op, blocks, blocks, AES_BLOCK_SIZE, offset + AES_BLOCK_SIZE - first);
+	if (!error)
+		scatterwalk_map_and_copy(blocks, op->request->dst, offset, AES_BLOCK_SIZE + tail, 1);
 	memzero_explicit(blocks, sizeof(blocks));
+	return error;
 }
 
 static bool attempt(struct cpukey_job *job)
@@ -109,13 +116,14 @@ static bool attempt(struct cpukey_job *job)
 	unsigned int whole = op->request->cryptlen - (tail ? tail + AES_BLOCK_SIZE : 0);
 	bool available;
 
-	if (!cpukey_pin())
-		return false;
+	op->error = cpukey_pin();
+	if (op->error)
+		return op->error != -EAGAIN;
 	available = !cipher->available || cipher->available(op->transform->handle);
 	if (available) {
 		op->error = crypt_whole_blocks(op, whole);
 		if (tail && !op->error)
-			steal_ciphertext(op, whole, tail);
+			op->error = steal_ciphertext(op, whole, tail);
 	}
 	cpukey_unpin();
 	return available;

@@ -5,10 +5,13 @@
  *
  * A key is only ever used like this:
  *
- *	if (!cpukey_pin())
- *		return false;		// wait, or try another CPU
+ *	error = cpukey_pin();		// nothing may sleep from here on
+ *	if (error)
+ *		return error;		// -EAGAIN: wait, or try another CPU
  *	flags = cpukey_begin();		// interrupts off, key in xmm0:xmm1
- *	... assembly ...
+ *	error = cpukey_verify();
+ *	if (!error)
+ *		... assembly ...
  *	cpukey_end(flags);		// registers wiped, interrupts on
  *	cpukey_unpin();
  */
@@ -43,15 +46,19 @@ int cpukey_holder_init(const struct cpukey_target *target);
 void cpukey_holder_exit(void);
 int cpukey_install(const struct cpukey_source *source);
 int cpukey_forget(void);
+void cpukey_verify_all(void);
 /* While it has users, the key can be entered again but not forgotten. */
 int cpukey_get(struct cpukey_identity *identity);
 void cpukey_put(void);
 /* Only on a pinned CPU, where it cannot change. */
 const struct cpukey_identity *cpukey_held(void);
 const struct cpumask *cpukey_keyed_cpus(void);
-bool cpukey_pin(void);
+/* Gives -EIO if the last copy of the key has changed, until the key is entered again. */
+int cpukey_pin(void);
 void cpukey_unpin(void);
 unsigned long cpukey_begin(void);
+/* Gives -EIO, and takes the key from this CPU, if it is not the one that was entered. */
+int cpukey_verify(void);
 void cpukey_end(unsigned long flags);
 
 /* queue.c */

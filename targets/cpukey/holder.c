@@ -2,8 +2,8 @@
 /*
  * Keeps track of which CPUs hold the key, through hotplug and sleep.
  *
- * A CPU's bit in `keyed` changes only in task context on that CPU, so it holds
- * for as long as preemption is off there.
+ * A CPU's bit in `keyed` is changed only on that CPU, by the owner of its vector
+ * registers, so no one else changes it while the CPU is pinned.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -33,6 +33,7 @@ extern const char cpukey_transit_start[], cpukey_transit_end[]; /* transit.h */
 
 static const struct cpukey_target *target;
 static struct cpumask keyed;
+static bool last_copy_changed;
 static enum cpuhp_state hotplug_state;
 static bool snapshot_is_next;
 
@@ -51,15 +52,17 @@ const struct cpukey_identity *cpukey_held(void)
 	return &identity;
 }
 
-bool cpukey_pin(void)
+int cpukey_pin(void)
 {
+	if (READ_ONCE(last_copy_changed))
+		return -EIO;
 	if (!may_use_simd())
-		return false;
+		return -EAGAIN;
 	kernel_fpu_begin();
 	if (cpumask_test_cpu(smp_processor_id(), &keyed))
-		return true;
+		return 0;
 	kernel_fpu_end();
-	return false;
+	return -EAGAIN;
 }
 
 void cpukey_unpin(void)
@@ -82,15 +85,45 @@ noinline void cpukey_end(unsigned long flags)
 	local_irq_restore(flags);
 }
 
+static void drop_key(void)
+{
+	cpumask_clear_cpu(smp_processor_id(), &keyed);
+	cpukey_wipe_registers();
+	target->save();
+}
+
+noinline int cpukey_verify(void)
+{
+	if (likely(cpukey_has_check(identity.check, identity.length)))
+		return 0;
+	drop_key();
+	if (cpumask_empty(&keyed))
+		WRITE_ONCE(last_copy_changed, true);
+	pr_err("a key register of CPU %d has changed, so its key is refused; enter it again\n",
+	       smp_processor_id());
+	return -EIO;
+}
+
+static long verify_this_cpu(void *unused)
+{
+	unsigned long flags;
+
+	if (cpukey_pin())
+		return 0;
+	flags = cpukey_begin();
+	cpukey_verify();
+	cpukey_end(flags);
+	cpukey_unpin();
+	return 0;
+}
+
 static long wipe_this_cpu(void *unused)
 {
 	unsigned long flags;
 
 	kernel_fpu_begin();
 	local_irq_save(flags);
-	cpumask_clear_cpu(smp_processor_id(), &keyed);
-	cpukey_wipe_registers();
-	target->save();
+	drop_key();
 	cpukey_end(flags);
 	kernel_fpu_end();
 	return 0;
@@ -100,14 +133,13 @@ static long wipe_this_cpu(void *unused)
 static bool confirm_this_cpu(void)
 {
 	unsigned long flags = cpukey_begin();
-	struct cpukey_identity held;
-	bool intact;
+	bool intact = identity.length && cpukey_has_check(identity.check, identity.length);
 
-	cpukey_identify(identity.length, &held);
 	cpukey_end(flags);
-	intact = identity.length && !memcmp(held.check, identity.check, CPUKEY_CHECK_SIZE);
-	if (intact)
+	if (intact) {
 		cpumask_set_cpu(smp_processor_id(), &keyed);
+		WRITE_ONCE(last_copy_changed, false);
+	}
 	return intact;
 }
 
@@ -152,14 +184,19 @@ int cpukey_install(const struct cpukey_source *source)
 	return error;
 }
 
-/* A CPU that is offline was wiped on its way there. */
-static void wipe_all_cpus(void)
+/* A CPU that is offline has no key: it was wiped on its way there. */
+static void on_every_cpu(long (*action)(void *unused))
 {
 	int cpu;
 
 	guard(cpus_read_lock)();
 	for_each_online_cpu(cpu)
-		work_on_cpu(cpu, wipe_this_cpu, NULL);
+		work_on_cpu(cpu, action, NULL);
+}
+
+void cpukey_verify_all(void)
+{
+	on_every_cpu(verify_this_cpu);
 }
 
 int cpukey_forget(void)
@@ -167,7 +204,7 @@ int cpukey_forget(void)
 	guard(mutex)(&identity_lock);
 	if (users)
 		return -EBUSY;
-	wipe_all_cpus();
+	on_every_cpu(wipe_this_cpu);
 	identity.length = 0;
 	if (target->forget)
 		target->forget();
@@ -223,7 +260,7 @@ static void shutting_down(SYSCORE_ARGUMENT)
 {
 	guard(mutex)(&identity_lock);
 	is_shutting_down = true;
-	wipe_all_cpus();
+	on_every_cpu(wipe_this_cpu);
 }
 
 static int last_cpu_sleeping(SYSCORE_ARGUMENT)

@@ -35,21 +35,9 @@ static int stage_from_channel(unsigned int length)
 	return 0;
 }
 
-/* Key records store this check value, so it must never change. */
-void cpukey_identify(unsigned int length, struct cpukey_identity *identity)
-{
-	identity->length = length;
-	identity->halves_equal = cpukey_halves_equal();
-	memcpy(identity->check, "cpukey check v1", CPUKEY_CHECK_SIZE - 1);
-	identity->check[CPUKEY_CHECK_SIZE - 1] = length;
-	cpukey_encrypt_probe(identity->check);
-}
-
 /* `identity` is filled in if it is blank, and otherwise names the only key to accept. */
 int cpukey_stage(const struct cpukey_source *source, struct cpukey_identity *identity)
 {
-	struct cpukey_identity staged;
-
 	if (source->memory) {
 		cpukey_stage_memory(source->memory);
 	} else {
@@ -59,13 +47,14 @@ int cpukey_stage(const struct cpukey_source *source, struct cpukey_identity *ide
 			return error;
 	}
 
-	cpukey_identify(source->length, &staged);
-	if (source->required && memcmp(staged.check, source->required, CPUKEY_CHECK_SIZE))
+	if (source->required && !cpukey_has_check(source->required, source->length))
 		return -EKEYREJECTED;
-	if (identity->length && memcmp(staged.check, identity->check, CPUKEY_CHECK_SIZE))
+	if (identity->length && !cpukey_has_check(identity->check, source->length))
 		return -EKEYREJECTED;
 
-	*identity = staged;
-	memcpy(source->check, staged.check, CPUKEY_CHECK_SIZE);
+	cpukey_encrypt_probe(identity->check, source->length);
+	identity->halves_equal = cpukey_halves_equal();
+	identity->length = source->length;
+	memcpy(source->check, identity->check, CPUKEY_CHECK_SIZE);
 	return 0;
 }

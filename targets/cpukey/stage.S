@@ -14,6 +14,11 @@
 
 aes_constants
 
+/* Key records store the check value, so this block must never change. */
+	.section .rodata
+.Lprobe:
+	.asciz		"cpukey check v1"
+
 	.text
 /* void cpukey_stage_memory(const u8 key[32]) */
 SYM_FUNC_START(cpukey_stage_memory)
@@ -36,17 +41,33 @@ SYM_FUNC_START(cpukey_shift_in)
 	RET
 SYM_FUNC_END(cpukey_shift_in)
 
-/* void cpukey_encrypt_probe(u8 block[16]): AES-256 in place. The key stays staged. */
-SYM_FUNC_START(cpukey_encrypt_probe)
+/* xmm6 = the check value of the staged key, which has esi bytes and stays staged. */
+.macro check_value
 	vmovdqa		%xmm0, %xmm4
 	vmovdqa		%xmm1, %xmm5
-	vmovdqu		(%rdi), %xmm6
+	vmovdqu		.Lprobe(%rip), %xmm6
+	vpinsrb		$15, %esi, %xmm6, %xmm6
 	expand256	encrypt_xmm6
-	vmovdqu		%xmm6, (%rdi)
 	vmovdqa		%xmm4, %xmm0
 	vmovdqa		%xmm5, %xmm1
+.endm
+
+/* void cpukey_encrypt_probe(u8 check[16], unsigned int length) */
+SYM_FUNC_START(cpukey_encrypt_probe)
+	check_value
+	vmovdqu		%xmm6, (%rdi)
 	RET
 SYM_FUNC_END(cpukey_encrypt_probe)
+
+/* bool cpukey_has_check(const u8 check[16], unsigned int length): a wrong key's is never stored. */
+SYM_FUNC_START(cpukey_has_check)
+	check_value
+	xor		%eax, %eax
+	vpxor		(%rdi), %xmm6, %xmm6
+	vptest		%xmm6, %xmm6
+	setz		%al
+	RET
+SYM_FUNC_END(cpukey_has_check)
 
 /* bool cpukey_halves_equal(void) */
 SYM_FUNC_START(cpukey_halves_equal)

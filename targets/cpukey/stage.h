@@ -30,13 +30,13 @@ struct cpukey_source {
 };
 
 /* source.c, for use with interrupts off */
-void cpukey_identify(unsigned int length, struct cpukey_identity *identity);
 int cpukey_stage(const struct cpukey_source *source, struct cpukey_identity *identity);
 
 /* stage.S and debug-registers.S */
 asmlinkage void cpukey_stage_memory(const u8 key[CPUKEY_MAX_KEY]);
 asmlinkage void cpukey_shift_in(u16 port);
-asmlinkage void cpukey_encrypt_probe(u8 block[16]);
+asmlinkage void cpukey_encrypt_probe(u8 check[CPUKEY_CHECK_SIZE], unsigned int length);
+asmlinkage bool cpukey_has_check(const u8 check[CPUKEY_CHECK_SIZE], unsigned int length);
 asmlinkage bool cpukey_halves_equal(void);
 asmlinkage void cpukey_wipe_registers(void);
 asmlinkage void cpukey_wipe_stack(void);

@@ -12,6 +12,9 @@
 
 #include "ecc.h"
 
+#define KEY_CHANGED "a key register has changed: enter the key again"
+#define REFUSAL_SIZE (sizeof(struct nlmsgerr) + nla_total_size(sizeof(KEY_CHANGED)))
+
 struct request {
 	struct cpukey_job job;
 	struct k163_point peer;
@@ -44,20 +47,41 @@ static void release_key(void)
 	module_put(THIS_MODULE);
 }
 
+/* What netlink would have sent if the command itself had failed. */
+static void turn_into_refusal(struct sk_buff *reply, int error)
+{
+	struct nlmsghdr asked = *nlmsg_hdr(reply), *header;
+
+	skb_trim(reply, 0);
+	header = nlmsg_put(reply, asked.nlmsg_pid, asked.nlmsg_seq, NLMSG_ERROR,
+			   sizeof(struct nlmsgerr), NLM_F_CAPPED | NLM_F_ACK_TLVS);
+	*(struct nlmsgerr *)nlmsg_data(header) = (struct nlmsgerr){ error, asked };
+	nla_put_string(reply, NLMSGERR_ATTR_MSG, KEY_CHANGED);
+	nlmsg_end(reply, header);
+}
+
 static bool attempt(struct cpukey_job *job)
 {
 	struct request *request = container_of(job, struct request, job);
 	struct k163_point result;
-	unsigned long flags;
+	int error = cpukey_pin();
 
-	if (!cpukey_pin())
+	if (error == -EAGAIN)
 		return false;
-	flags = cpukey_begin();
-	k163_multiply(&result, &request->peer);
-	cpukey_end(flags);
-	cpukey_unpin();
+	if (!error) {
+		unsigned long flags = cpukey_begin();
 
-	k163_encode(request->encoded_result, &result);
+		error = cpukey_verify();
+		if (!error)
+			k163_multiply(&result, &request->peer);
+		cpukey_end(flags);
+		cpukey_unpin();
+	}
+
+	if (error)
+		turn_into_refusal(request->reply, error);
+	else
+		k163_encode(request->encoded_result, &result);
 	memzero_explicit(&result, sizeof(result));
 	release_key();
 	return true;
@@ -88,10 +112,10 @@ static struct request *request_of(u32 port)
 	return request;
 }
 
-/* Made in advance, since a queued job has no way to fail. */
+/* Made in advance, so that a queued job has nothing to allocate. */
 static int prepare_reply(struct request *request, struct genl_info *info)
 {
-	struct sk_buff *reply = genlmsg_new(nla_total_size(ECC_POINT_SIZE), GFP_KERNEL);
+	struct sk_buff *reply = genlmsg_new(nla_total_size(ECC_POINT_SIZE) + REFUSAL_SIZE, GFP_KERNEL);
 	void *header;
 
 	if (!reply)

@@ -80,13 +80,16 @@ static long wrap_on_this_cpu(void *argument)
 {
 	struct wrapping *job = argument;
 	unsigned long flags;
-	int error;
+	int error = cpukey_pin();
 
-	if (!cpukey_pin())
-		return -EAGAIN;
+	if (error)
+		return error;
 	flags = cpukey_begin();
-	amnesia_prepare_wrap();
-	error = cpukey_stage(job->source, &job->key->identity);
+	error = cpukey_verify();
+	if (!error) {
+		amnesia_prepare_wrap();
+		error = cpukey_stage(job->source, &job->key->identity);
+	}
 	if (!error) {
 		amnesia_wrap(job->key->wrapped);
 		smp_store_release(&job->key->wrapped_under, master_tag());
@@ -130,6 +133,8 @@ static int enter_volume_key(unsigned int slot, const struct cpukey_source *sourc
 
 static int enter(unsigned int slot, const struct cpukey_source *source)
 {
+	/* A master that has changed on every CPU is lost, and another must take its place. */
+	cpukey_verify_all();
 	if (!slot)
 		return source->length == MASTER_SIZE ? cpukey_install(source) : -EINVAL;
 	return aes_check_keylen(source->length) ?: enter_volume_key(slot, source);

@@ -187,16 +187,16 @@ static u32 transfer(struct cpu *cpu, int slot, struct fis fis, struct buffers *b
 		fis.low_lba = sector;
 		fis.high_lba = sector >> 24;
 		if (is_write) {
-			if (!(is_sound = copy(buffers, window.data, length, true)))
+			is_sound = copy(buffers, window.data, length, true) &&
+				   crypt_sectors(cpu, true, window.data, sector, fis.count);
+			if (!is_sound)
 				break;
-			crypt_sectors(cpu, true, window.data, sector, fis.count);
 		}
 		if (!run(slot, &fis, is_write ? IS_WRITE : 0, length))
 			return done * SECTOR;
-		if (!is_write) {
-			crypt_sectors(cpu, false, window.data, sector, fis.count);
-			is_sound = copy(buffers, window.data, length, false);
-		}
+		if (!is_write)
+			is_sound = crypt_sectors(cpu, false, window.data, sector, fis.count) &&
+				   copy(buffers, window.data, length, false);
 	}
 	if (!is_sound)
 		refuse(slot);

@@ -74,22 +74,28 @@ void wipe_key(void)
 	asm volatile("mov %0, %%dr0; mov %0, %%dr1; mov %0, %%dr2; mov %0, %%dr3" : : "r"(0ull));
 }
 
-/* In place, with each sector's number as its IV: dm-crypt's aes-cbc-plain64. */
-void crypt_sectors(struct cpu *cpu, bool encrypt, u8 *data, u64 first, u32 count)
+/* In place, with each sector's number as its IV: dm-crypt's aes-cbc-plain64. False if the key has changed. */
+bool crypt_sectors(struct cpu *cpu, bool encrypt, u8 *data, u64 first, u32 count)
 {
+	bool is_intact = true;
 	cbc *routine = routines[wanted.length / 8 - 2][encrypt];
 	u64 guest_features = __builtin_ia32_xgetbv(0);
 
 	/* An exit saves no vector register, and the guest may not even have turned AVX on. */
 	enable_vectors(guest_features | X87_SSE_AND_AVX);
 	__builtin_ia32_xsave64(cpu->guest_vectors, VECTOR_STATE);
-	for (u64 sector = first; sector < first + count; sector++, data += SECTOR) {
+	for (u64 sector = first; is_intact && sector < first + count; sector++, data += SECTOR) {
 		u64 iv[2] = { sector, 0 };
 
 		cpukey_load_debug_registers();
-		routine(data, data, SECTOR, iv);
+		is_intact = cpukey_has_check(wanted.check, wanted.length);
+		if (is_intact)
+			routine(data, data, SECTOR, iv);
 	}
 	cpukey_wipe_registers();
 	__builtin_ia32_xrstor64(cpu->guest_vectors, VECTOR_STATE);
 	enable_vectors(guest_features);
+	if (!is_intact)
+		print("trevisor: a key register has changed; suspend or reboot to enter the key again\r\n");
+	return is_intact;
 }

@@ -118,7 +118,7 @@ void iommu_enable(void);
 void key_init(const char *command_line);
 void enter_key(struct cpu *cpu);
 void wipe_key(void);
-void crypt_sectors(struct cpu *cpu, bool encrypt, u8 *data, u64 first, u32 count);
+bool crypt_sectors(struct cpu *cpu, bool encrypt, u8 *data, u64 first, u32 count);
 
 /* library.c */
 void print(const char *text);
