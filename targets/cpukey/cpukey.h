@@ -78,6 +78,10 @@ bool cpukey_submit(struct cpukey_job *job);
 bool cpukey_cancel(struct cpukey_job *job);
 void cpukey_retry_jobs(void);
 
+/* nmi-stack.c: this CPU's, or those of all that are online */
+void cpukey_wipe_nmi_stack(void *unused);
+void cpukey_wipe_nmi_stacks(void);
+
 /* kdf.c */
 int cpukey_derive(const struct cpukey_entry *entry, u8 key[CPUKEY_MAX_KEY]);
 

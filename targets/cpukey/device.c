@@ -57,6 +57,8 @@ static int enter(struct cpukey_entry __user *argument)
 
 static long control(struct file *file, unsigned int command, unsigned long argument)
 {
+	int error;
+
 	if (!capable(CAP_SYS_ADMIN))
 		return -EPERM;
 
@@ -65,7 +67,9 @@ static long control(struct file *file, unsigned int command, unsigned long argum
 		return -ENODEV;
 	switch (command) {
 	case CPUKEY_ENTER:
-		return enter((struct cpukey_entry __user *)argument);
+		error = enter((struct cpukey_entry __user *)argument);
+		cpukey_wipe_nmi_stacks();
+		return error;
 	case CPUKEY_FORGET:
 		return cpukey_forget();
 	default:

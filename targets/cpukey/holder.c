@@ -124,6 +124,7 @@ static long wipe_this_cpu(void *unused)
 	kernel_fpu_begin();
 	local_irq_save(flags);
 	drop_key();
+	cpukey_wipe_nmi_stack(NULL);
 	cpukey_end(flags);
 	kernel_fpu_end();
 	return 0;

@@ -2,76 +2,97 @@
 /*
  * PBKDF2-HMAC-SHA256 (RFC 8018), for at most one block of output.
  *
- * The compiler leaves hash state on the stack and in registers, and an
- * interrupt would copy it further. So the work is done in short stretches with
- * interrupts off, each of which wipes both before it ends.
+ * C only lays out the blocks. All that is secret in them is read and written by
+ * sha256.S, out of an NMI's sight, in short stretches with interrupts off.
  */
 #include <crypto/hmac.h>
 #include <crypto/sha2.h>
-#include <crypto/utils.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <linux/unaligned.h>
 
 #include <asm/fpu/api.h>
 
 #include "cpukey.h"
 
-#define ITERATIONS_PER_STRETCH 8
+#define ITERATIONS_PER_STRETCH 4
+#define BLOCK SHA256_BLOCK_SIZE
+#define DIGEST SHA256_DIGEST_SIZE
+
+asmlinkage void cpukey_sha256_block(u8 new[DIGEST], const u8 old[DIGEST], const u8 block[BLOCK]);
+asmlinkage void cpukey_xor_digest(u8 to[DIGEST], const u8 from[DIGEST]);
+
+static const __be32 initial_words[] = {
+	cpu_to_be32(SHA256_H0), cpu_to_be32(SHA256_H1), cpu_to_be32(SHA256_H2), cpu_to_be32(SHA256_H3),
+	cpu_to_be32(SHA256_H4), cpu_to_be32(SHA256_H5), cpu_to_be32(SHA256_H6), cpu_to_be32(SHA256_H7),
+};
+static const u8 *const initial_state = (const u8 *)initial_words;
 
 struct derivation {
 	const struct cpukey_entry *entry;
 	u8 *key;
 	unsigned int done;
-	u8 passphrase[CPUKEY_MAX_PASSPHRASE];
-	u8 pad[SHA256_BLOCK_SIZE];
-	struct sha256_state inner, outer, hash;
-	u8 link[SHA256_DIGEST_SIZE];
+	u8 passphrase[CPUKEY_MAX_PASSPHRASE + BLOCK]; /* with room for its padding */
+	u8 pad[BLOCK];
+	u8 inner[DIGEST], outer[DIGEST]; /* the states after each pad */
+	u8 salt[BLOCK], link[BLOCK];
 };
 
-static void absorb_pad(struct derivation *d, struct sha256_state *state, u8 mask)
+/* `message` is zero past its length, and follows so many `earlier` bytes. Returns its new length. */
+static size_t add_padding(u8 *message, size_t length, size_t earlier)
 {
-	for (int i = 0; i < SHA256_BLOCK_SIZE; i++)
-		d->pad[i] ^= mask;
-	sha256_init(state);
-	sha256_update(state, d->pad, SHA256_BLOCK_SIZE);
+	size_t padded = round_up(length + 1 + sizeof(u64), BLOCK);
+
+	message[length] = 0x80;
+	put_unaligned_be64(8 * (earlier + length), message + padded - sizeof(u64));
+	return padded;
 }
 
-/* The message has already gone into `hash`. */
-static void finish_link(struct derivation *d)
+static void shorten_passphrase(struct derivation *d)
 {
-	sha256_final(&d->hash, d->link);
-	d->hash = d->outer;
-	sha256_update(&d->hash, d->link, sizeof(d->link));
-	sha256_final(&d->hash, d->link);
-	crypto_xor(d->key, d->link, d->entry->length);
+	size_t length = add_padding(d->passphrase, d->entry->passphrase_length, 0);
+
+	for (size_t at = 0; at < length; at += BLOCK)
+		cpukey_sha256_block(d->passphrase, at ? d->passphrase : initial_state,
+				    d->passphrase + at);
+	memset(d->passphrase + DIGEST, 0, BLOCK - DIGEST);
+}
+
+static void absorb_pad(struct derivation *d, u8 *state, u8 mask)
+{
+	memset(d->pad, mask, BLOCK);
+	cpukey_xor_digest(d->pad, d->passphrase);
+	cpukey_xor_digest(d->pad + DIGEST, d->passphrase + DIGEST);
+	cpukey_sha256_block(state, initial_state, d->pad);
+}
+
+static void add_link(struct derivation *d, const u8 *message)
+{
+	cpukey_sha256_block(d->link, d->inner, message);
+	cpukey_sha256_block(d->link, d->outer, d->link);
+	cpukey_xor_digest(d->key, d->link);
 	d->done++;
 }
 
 static noinline void first_iteration(struct derivation *d)
 {
-	static const u8 block_index[] = { 0, 0, 0, 1 };
+	if (d->entry->passphrase_length > BLOCK)
+		shorten_passphrase(d);
+	absorb_pad(d, d->inner, HMAC_IPAD_VALUE);
+	absorb_pad(d, d->outer, HMAC_OPAD_VALUE);
 
-	if (d->entry->passphrase_length > SHA256_BLOCK_SIZE)
-		sha256(d->passphrase, d->entry->passphrase_length, d->pad);
-	else
-		memcpy(d->pad, d->passphrase, d->entry->passphrase_length);
-	absorb_pad(d, &d->inner, HMAC_IPAD_VALUE);
-	absorb_pad(d, &d->outer, HMAC_IPAD_VALUE ^ HMAC_OPAD_VALUE);
-
-	d->hash = d->inner;
-	sha256_update(&d->hash, d->entry->salt, CPUKEY_SALT_SIZE);
-	sha256_update(&d->hash, block_index, sizeof(block_index));
-	finish_link(d);
+	memcpy(d->salt, d->entry->salt, CPUKEY_SALT_SIZE);
+	put_unaligned_be32(1, d->salt + CPUKEY_SALT_SIZE);
+	add_padding(d->salt, CPUKEY_SALT_SIZE + sizeof(u32), BLOCK);
+	add_padding(d->link, DIGEST, BLOCK);
+	add_link(d, d->salt);
 }
 
 static noinline void more_iterations(struct derivation *d)
 {
-	for (int i = 0; i < ITERATIONS_PER_STRETCH && d->done < d->entry->iterations; i++) {
-		d->hash = d->inner;
-		sha256_update(&d->hash, d->link, sizeof(d->link));
-		finish_link(d);
-	}
+	for (int i = 0; i < ITERATIONS_PER_STRETCH && d->done < d->entry->iterations; i++)
+		add_link(d, d->link);
 }
 
 static void run_stretch(void (*stretch)(struct derivation *), struct derivation *d)
@@ -81,7 +102,6 @@ static void run_stretch(void (*stretch)(struct derivation *), struct derivation 
 	kernel_fpu_begin();
 	local_irq_save(flags);
 	stretch(d);
-	cpukey_wipe_stack();
 	cpukey_end(flags);
 	kernel_fpu_end();
 }
@@ -112,5 +132,6 @@ int cpukey_derive(const struct cpukey_entry *entry, u8 key[CPUKEY_MAX_KEY])
 		run_stretch(more_iterations, d);
 		cond_resched();
 	}
+	memset(key + entry->length, 0, CPUKEY_MAX_KEY - entry->length);
 	return 0;
 }

@@ -44,7 +44,9 @@ static noinline int install_scalar(struct sk_buff *skb, struct genl_info *info)
 	if (nla_len(scalar) != ECC_NUMBER_SIZE)
 		return refuse(info, -EINVAL, "the scalar must have 21 bytes");
 
-	memcpy(padded, nla_data(scalar), ECC_NUMBER_SIZE);
+	/* Byte by byte, so that an interrupt finds at most one of them in a register. */
+	for (int i = 0; i < ECC_NUMBER_SIZE; i++)
+		WRITE_ONCE(padded[i], READ_ONCE(((u8 *)nla_data(scalar))[i]));
 	error = ecc_install(&source);
 	memzero_explicit(padded, sizeof(padded));
 	if (error == -ERANGE)
@@ -61,6 +63,7 @@ static int import(struct sk_buff *skb, struct genl_info *info)
 	memzero_explicit(genlmsg_data(info->genlhdr), genlmsg_len(info->genlhdr));
 	/* The copies passed through general registers, which an interrupt may have pushed. */
 	cpukey_wipe_stack();
+	cpukey_wipe_nmi_stacks();
 	return error;
 }
 
