@@ -8,8 +8,8 @@ from pathlib import Path
 from keytrace.targets.key_entry import DMA_WRITE_LEAKS, ROOT_LEAKS, check_value, in_debug_registers
 from keytrace.targets.parts import CPUKEY, FREESTANDING, Firmware
 from keytrace.targets.platforms import PC, BootFiles, Hypervisor, drive
-from keytrace.targets.target import Fault, KeyCode, Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
+from keytrace.targets.target import Fault, Machine, Target
+from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
 
 FOLDER = Path(__file__).parent
 LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h
@@ -20,7 +20,7 @@ until [ -b {DISK} ]; do usleep 10000; done
 """
 # These two would be a third of all the stores in a boot.
 QUICK_BOOT = "cryptomgr.notests initcall_blacklist=jent_mod_init"
-FROM_TRESOR = ("aes-cbc.S", "debug-registers.S", "source.c", "stage.S")
+FROM_TRESOR = ("aes-cbc.S", "aes-xts.S", "debug-registers.S", "source.c", "stage.S")
 THEIR_HEADERS = ("aes-macros.h", "cpukey-uapi.h", "stage.h", "transit.h")
 
 FIRMWARE = Firmware(
@@ -75,14 +75,14 @@ PLATFORM = replace(
 
 
 class TrevisorTrial(DiskTrial):
-    def __init__(self, key: bytes | None) -> None:
-        self.volume = Volume("volume", aes_key(key))
+    def __init__(self, key: bytes | None, mode: Mode = "cbc") -> None:
+        self.volume = Volume("volume", aes_key(key), mode)
         super().__init__([self.volume])
         key = self.volume.key
-        self.boot_arguments = (f"trevisor_key={len(key):02x}{check_value(key).hex()}",)
-        # The boot loader fixes the key's size, and the key comes only through the channel.
-        other_sizes = (f"cpukey_aes{bits}_*" for bits in {128, 192, 256} - {8 * len(key)})
-        self.key_code = KeyCode(idle=[*other_sizes, "cpukey_stage_memory"])
+        self.boot_arguments = (
+            f"trevisor_key={len(key):02x}{check_value(key).hex()}",
+            *(["trevisor_mode=xts"] if mode == "xts" else []),
+        )
 
     async def start(self, machine: Machine) -> None:
         await machine.run(AWAIT_DISK, shown_as=f"wait for {DISK}")
