@@ -54,7 +54,7 @@ const struct cpukey_identity *cpukey_held(void)
 
 int cpukey_pin(void)
 {
-	if (READ_ONCE(last_copy_changed))
+	if (READ_ONCE(last_copy_changed) && cpumask_empty(&keyed))
 		return -EIO;
 	if (!may_use_simd())
 		return -EAGAIN;
