@@ -7,6 +7,7 @@
 #include <err.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,8 @@ mode_function cpukey_aes128_cbc_encrypt, cpukey_aes128_cbc_decrypt;
 mode_function cpukey_aes256_cbc_encrypt, cpukey_aes256_cbc_decrypt;
 mode_function cpukey_aes128_xts_encrypt, cpukey_aes128_xts_decrypt;
 void cpukey_stage_memory(const uint8_t *key), cpukey_wipe_registers(void);
+void cpukey_encrypt_probe(uint8_t *check, unsigned length);
+bool cpukey_has_check(const uint8_t *check, unsigned length);
 void amnesia_prepare_wrap(void), amnesia_wrap(uint8_t *wrapped), amnesia_unwrap(const uint8_t *wrapped);
 
 static const struct {
@@ -34,7 +37,7 @@ static const struct {
 };
 
 static _Alignas(4096) uint8_t input[4096], output[4096];
-static uint8_t key[32], master[32], wrapped[32], iv[16];
+static uint8_t key[32], master[32], wrapped[32], iv[16], key_check[16], master_check[16];
 static mode_function *ours;
 static EVP_CIPHER_CTX *theirs;
 static int bytes, skip;
@@ -49,15 +52,18 @@ static void openssl(void)
 static void tresor(void)
 {
 	cpukey_stage_memory(key);
-	ours(output, input, bytes, iv, skip);
+	if (cpukey_has_check(key_check, 32))
+		ours(output, input, bytes, iv, skip);
 	cpukey_wipe_registers();
 }
 
 static void amnesia(void)
 {
 	cpukey_stage_memory(master);
-	amnesia_unwrap(wrapped);
-	ours(output, input, bytes, iv, skip);
+	if (cpukey_has_check(master_check, 16)) {
+		amnesia_unwrap(wrapped);
+		ours(output, input, bytes, iv, skip);
+	}
 	cpukey_wipe_registers();
 }
 
@@ -111,8 +117,10 @@ int main(int count, char **words)
 	EVP_CIPHER_CTX_set_padding(theirs, 0);
 
 	cpukey_stage_memory(master);
+	cpukey_encrypt_probe(master_check, 16);
 	amnesia_prepare_wrap();
 	cpukey_stage_memory(key);
+	cpukey_encrypt_probe(key_check, 32);
 	amnesia_wrap(wrapped);
 	check_agreement();
 	skip = atoi(words[4]);
