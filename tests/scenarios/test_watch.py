@@ -90,7 +90,7 @@ CAUGHT = {
     "tresor+dirty-xmm": ({"registers"}, None),
     "tresor+interrupts-on": ({"saved-registers", "stores"}, "error_entry ("),
     "tresor+round-key-spill": ({"ram", "stores"}, "cpukey_aes256_cbc_encrypt (aes-cbc.S:"),
-    "tresor+kdf-residue": ({"ram", "stores"}, "crypto_xor ("),
+    "tresor+kdf-residue": ({"ram", "stores"}, "cpukey_xor_digest (sha256.S:"),
     "tresor+saved-on-suspend": ({"ram", "stores"}, "last_cpu_sleeping (holder.c:"),
     "tresor+printed-registers": ({"ram", "stores"}, "number (lib/vsprintf.c:"),
     "tresor+nmi-unguarded": ({"saved-registers", "stores"}, "paranoid_entry ("),
