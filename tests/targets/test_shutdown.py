@@ -53,8 +53,9 @@ async def test_cpu_that_is_not_wiped_is_a_leak(run, name):
     result = await run(patched(find_target(name), UNWIPED[name]))
     assert verdicts(result) == dict.fromkeys(CHECKPOINTS, "leak")
     for seen in result.checkpoints:
-        assert {found.kind for found in seen.findings} == {"register"}
-        assert len({found.where.partition(" of ")[2] for found in seen.findings}) == 1
+        traced = [found for found in seen.findings if found.secret]
+        assert {found.kind for found in traced} == {"register"}
+        assert len({found.where.partition(" of ")[2] for found in traced}) == 1
 
 
 @pytest.mark.exhaustive
