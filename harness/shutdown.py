@@ -32,7 +32,7 @@ async def boot_again(guest: Guest, trial: Trial) -> None:
 
 
 async def _halted(guest: Guest) -> None:
-    await guest.console.expect(LAST_WORDS, len(guest.console.output))
+    await guest.console.expect(LAST_WORDS, guest.console.position)
     while True:
         async with guest.paused():
             if await every_cpu_has_stopped(guest.qemu):

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Scenario files, and the cells that they ask for."""
 
-import os
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,8 +38,7 @@ class Cell:
     """The user's, to be traced in place of a fresh one."""
 
     def trial(self) -> Trial:
-        size = self.target.key_sizes.get(self.state)
-        return self.target.trial_with(self.key or (Secret("", os.urandom(size)) if size else None))
+        return self.target.trial_with(self.key, self.state)
 
     def with_another_key(self) -> "Cell":
         """The same cell, with a fresh key that takes the same paths through the code."""

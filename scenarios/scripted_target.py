@@ -24,7 +24,7 @@ class ScriptedTarget(Target):
     """By checkpoint and medium."""
     in_state: Expected = field(default_factory=Expected)
 
-    def trial_with(self, key: Secret | None) -> Trial:
+    def trial_with(self, key: Secret | None, state: str) -> Trial:
         return self.with_key(key)
 
     def expects(self, state: str, checkpoint: str, medium: str) -> Expectation:

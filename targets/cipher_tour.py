@@ -9,6 +9,7 @@ from keytrace.secret import Secret
 from keytrace.targets.key_entry import TypedKey, enter_key, is_rejected
 from keytrace.targets.parts import AF_ALG, GUEST, Program
 from keytrace.targets.target import Machine
+from keytrace.targets.volumes import suits_xts
 
 ROUND_TRIP = Program(GUEST / "round-trip.c", (AF_ALG,))
 KEY_SIZES = (16, 24, 32)
@@ -22,7 +23,7 @@ class CipherTour:
     def __init__(self, cipher: str, volume_key: bytes) -> None:
         self._cipher = cipher
         sizes = [size for size in KEY_SIZES if size != len(volume_key)]
-        sizes += [32] if len(volume_key) == 32 and not _suits_xts(volume_key) else []
+        sizes += [32] if len(volume_key) == 32 and not suits_xts(volume_key) else []
         self._typed = TypedKey(sizes[0])
         self.keys = [self._typed.key, *map(os.urandom, sizes[1:])]
         self.secrets = [Secret(f"aes-{8 * len(key)}", key, "aes") for key in self.keys]
@@ -38,7 +39,7 @@ class CipherTour:
 
     async def use(self, machine: Machine, key: bytes, slot: int = 0) -> None:
         """Each mode in both directions, under the key that is in this slot."""
-        for name in ("cbc", "xts") if _suits_xts(key) else ("cbc",):
+        for name in ("cbc", "xts") if suits_xts(key) else ("cbc",):
             plaintext = bytes(range(LENGTHS[name]))
             mode = (modes.XTS if name == "xts" else modes.CBC)(bytes(16))
             ciphertext = Cipher(algorithms.AES(key), mode).encryptor().update(plaintext)
@@ -48,7 +49,3 @@ class CipherTour:
 
     async def offer_wrong_key(self, machine: Machine, key: bytes, slot: int = 0) -> None:
         self.is_correct &= await is_rejected(machine, key, slot)
-
-
-def _suits_xts(key: bytes) -> bool:
-    return len(key) == 32 and key[:16] != key[16:]

@@ -199,12 +199,12 @@ class Target:
     platform: Platform = PC
     states: Collection[str] | None = None
     """The only ones that it has, if it lacks any."""
-    key_sizes: Mapping[str, int] = field(default_factory=dict)
-    """By state, the bytes in a fresh key, if one guest cannot try every size."""
+    trial_in: Mapping[str, Callable[[bytes | None], Trial]] = field(default_factory=dict)
+    """Other trials for some states, if one guest cannot run all of the key code."""
 
-    def trial_with(self, key: Secret | None) -> Trial:
+    def trial_with(self, key: Secret | None, state: str) -> Trial:
         """A trial that also traces all that the user's key file gave."""
-        trial = self.trial(key.value if key else None)
+        trial = self.trial_in.get(state, self.trial)(key.value if key else None)
         trial.secrets = [
             replace(key, name=own.name, kind=own.kind, derived={**key.derived, **own.derived})
             if key and own.value == key.value

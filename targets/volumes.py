@@ -29,6 +29,10 @@ def aes_key(given: bytes | None) -> bytes:
     return given
 
 
+def suits_xts(key: bytes) -> bool:
+    return len(key) == 32 and key[:16] != key[16:]
+
+
 @dataclass(frozen=True)
 class Volume:
     """A dm-crypt volume with plain64 IVs."""

@@ -1,15 +1,17 @@
 # SPDX-License-Identifier: MIT
 """TreVisor: a hypervisor holds the key in DR0-3, and encrypts a disk under Debian's own Linux."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from keytrace.targets.key_entry import DMA_WRITE_LEAKS, ROOT_LEAKS, check_value, in_debug_registers
 from keytrace.targets.parts import CPUKEY, FREESTANDING, Firmware
 from keytrace.targets.platforms import PC, BootFiles, Hypervisor, drive
-from keytrace.targets.target import Fault, Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
+from keytrace.targets.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key, suits_xts
 
 FOLDER = Path(__file__).parent
 LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h
@@ -20,6 +22,7 @@ until [ -b {DISK} ]; do usleep 10000; done
 """
 # These two would be a third of all the stores in a boot.
 QUICK_BOOT = "cryptomgr.notests initcall_blacklist=jent_mod_init"
+CIPHERS = ("128_cbc", "192_cbc", "256_cbc", "128_xts")
 FROM_TRESOR = ("aes-cbc.S", "aes-xts.S", "debug-registers.S", "source.c", "stage.S")
 THEIR_HEADERS = ("aes-macros.h", "cpukey-uapi.h", "stage.h", "transit.h")
 
@@ -75,14 +78,19 @@ PLATFORM = replace(
 
 
 class TrevisorTrial(DiskTrial):
-    def __init__(self, key: bytes | None, mode: Mode = "cbc") -> None:
-        self.volume = Volume("volume", aes_key(key), mode)
+    def __init__(self, key: bytes | None, mode: Mode = "cbc", size: int = 32) -> None:
+        """`size` is that of a fresh key. One that XTS cannot take gets CBC."""
+        key = aes_key(key or os.urandom(size))
+        mode = mode if suits_xts(key) else "cbc"
+        self.volume = Volume("volume", key, mode)
         super().__init__([self.volume])
-        key = self.volume.key
         self.boot_arguments = (
             f"trevisor_key={len(key):02x}{check_value(key).hex()}",
             *(["trevisor_mode=xts"] if mode == "xts" else []),
         )
+        # The boot loader chooses one cipher, and the key comes only through the channel.
+        others = set(CIPHERS) - {"128_xts" if mode == "xts" else f"{8 * len(key)}_cbc"}
+        self.key_code = KeyCode(idle=["*_stage_memory", *(f"*_aes{name}_*" for name in others)])
 
     async def start(self, machine: Machine) -> None:
         await machine.run(AWAIT_DISK, shown_as=f"wait for {DISK}")
@@ -108,4 +116,9 @@ TARGET = Target(
     memory_mib=192,
     platform=PLATFORM,
     states=("normal", "swap", "s3", "s4", "shutdown", "root", "debug", "dma-read", "dma-write"),
+    trial_in={
+        "swap": partial(TrevisorTrial, size=16),
+        "s3": partial(TrevisorTrial, size=24),
+        "s4": partial(TrevisorTrial, mode="xts"),
+    },
 )

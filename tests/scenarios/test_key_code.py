@@ -76,9 +76,10 @@ async def test_work_without_the_tour_is_not_enough(run):
         assert f"cpukey_{routine}+" in result.problem
 
 
-def test_matrix_gives_trevisor_a_key_of_each_size():
-    cells = select_cells(targets=["trevisor"])
-    assert {len(cell.trial().secrets[0].value) for cell in cells} == {16, 24, 32}
+def test_matrix_gives_trevisor_each_of_its_ciphers():
+    volumes = [cell.trial().volume for cell in select_cells(targets=["trevisor"])]
+    used = {(volume.mode, len(volume.key)) for volume in volumes}
+    assert used == {("cbc", 16), ("cbc", 24), ("cbc", 32), ("xts", 32)}
 
 
 def test_ecc_multiplies_a_new_peers_point_in_each_trial():
