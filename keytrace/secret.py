@@ -22,3 +22,7 @@ class Secret:
     value: bytes = field(repr=False)
     kind: SecretKind = "bytes"
     derived: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    readings: Mapping[str, SecretKind] = field(default_factory=dict)
+    """The kind of each derived value that may be the secret itself, such as its text decoded."""
+    span: tuple[int, int] | None = None
+    """Where the secret part of a text starts and ends, if the rest may be a label or a comment."""

@@ -15,6 +15,7 @@ from keytrace.scanners.batch import Batch
 from keytrace.scanners.compiled import inline, kernel, load8, load32, subroutine
 from keytrace.scanners.findings import Finding
 from keytrace.scanners.listing import Listing
+from keytrace.scanners.readings import readings
 from keytrace.secret import Secret
 
 KIND = "der-key"
@@ -38,7 +39,11 @@ _KEY = np.dtype(
 
 class DerSearch:
     def __init__(self, secrets: Sequence[Secret], listing: Listing, show_keys: bool) -> None:
-        self._names = {secret.value.lstrip(b"\0"): secret.name for secret in secrets}
+        self._names = {
+            reading.value.lstrip(b"\0"): secret.name
+            for secret in secrets
+            for reading in readings(secret)
+        }
         self._listing = listing
         self._show_keys = show_keys
 

@@ -34,6 +34,8 @@ class Finding(BaseModel):
     form: str | None = _detail()
     pieces: int | None = _detail()
     """How many scattered words, or derived values side by side, make up the finding."""
+    ordinary: bool | None = _detail()
+    """This part of a passphrase could be ordinary text, so it makes a scan inconclusive."""
     bits: int | None = _detail()
     """The size of the key."""
     layout: str | None = _detail()

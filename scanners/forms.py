@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from keytrace.errors import KeytraceError
-from keytrace.scanners.aes.schedule import KEY_SIZES, round_keys
 from keytrace.scanners.arrays import Array
-from keytrace.scanners.information import byte_bits, is_distinctive, is_text, secret_bits
+from keytrace.scanners.information import byte_bits, is_text, secret_bits
+from keytrace.scanners.readings import derived_values, joined, readings
 from keytrace.secret import Secret
 
 AS_IS = "as-is"
@@ -56,6 +55,10 @@ class FormSet:
     """The bytes of pattern that show one word."""
     lead: int = 0
     """The bytes of padding that were cut from the front of the first word."""
+    reading: Secret | None = None
+    """Which of the secret's readings the patterns show. None for derived values."""
+    character_size: int = 0
+    """The bytes to a character, if the pattern is a text that can be read as it lies."""
 
     @property
     def derived(self) -> bool:
@@ -63,7 +66,8 @@ class FormSet:
 
     def name(self, row: int) -> str:
         order = "" if self.order == AS_IS else self.order
-        return ", ".join(filter(None, (self.labels[row], order, self.encoding))) or AS_IS
+        label = self.reading.name if self.reading else self.labels[row]
+        return joined(label, order, self.encoding) or AS_IS
 
 
 def forms(secret: Secret) -> list[Form]:
@@ -75,45 +79,19 @@ def forms(secret: Secret) -> list[Form]:
     ]
 
 
-def aes_keys(secret: Secret) -> dict[str, bytes]:
-    """The distinctive AES keys in a secret, by the names that they have in it."""
-    value, half = secret.value, len(secret.value) // 2
-    keys = {}
-    if secret.kind == "aes" or (secret.kind == "xts" and len(value) == 32):
-        # Nothing in 32 bytes tells an XTS-AES-128 pair from an AES-256 key.
-        keys[""] = value
-    if secret.kind == "xts" or (secret.kind == "aes" and len(value) == 32):
-        keys |= {"first half": value[:half], "second half": value[half:]}
-    if any(len(key) not in KEY_SIZES for key in keys.values()):
-        raise KeytraceError(
-            f"the secret {secret.name!r} has {len(value)} bytes, which is no {secret.kind} key. "
-            'Give it the kind "bytes".'
-        )
-    return {name: key for name, key in keys.items() if is_distinctive(Secret(name, key))}
-
-
-def derived_values(secret: Secret) -> dict[str, bytes]:
-    """The values, other than the secret's own bytes, that give it away."""
-    values = {}
-    for part, key in aes_keys(secret).items():
-        for name, round_key in round_keys(key).items():
-            if round_key not in secret.value:
-                values[f"{name} of the {part}" if part else name] = round_key
-        if part:
-            values[part] = key
-    return values | {name or "derived": value for name, value in secret.derived.items() if value}
-
-
 def form_sets(secret: Secret) -> Iterator[FormSet]:
-    number = secret.kind == "ec-scalar"
-    own = value_set([""], [secret.value], [secret_bits(secret)])
-    orders = {each.order: each for each in byte_orders(own, number)}
-    if secret.kind == "plaintext":
-        yield orders[AS_IS]
-    else:
-        yield from orders.values()
-        yield from _text_forms(secret, own, orders)
+    """The patterns of every reading of the secret, and then of all that derives from them."""
+    digits = secret.value.hex().encode()
+    for reading in readings(secret):
+        if reading.value in (digits, digits.upper()):
+            # The secret's own forms hold this text already, in all but one encoding.
+            case = "hex" if reading.value == digits else "upper-case hex"
+            wide = _interleave(_hex(_own_set(secret), case), 1, bytes(3), f"{case} in UTF-32")
+            yield replace(wide, reading=replace(secret, name=""))
+        else:
+            yield from (replace(each, reading=reading) for each in _forms_of(reading))
 
+    number = secret.kind == "ec-scalar"
     by_length = defaultdict[int, dict[str, bytes]](dict)
     for name, value in derived_values(secret).items():
         by_length[len(value)][name] = value
@@ -124,6 +102,21 @@ def form_sets(secret: Secret) -> Iterator[FormSet]:
             yield each
             if each.order in _HEX_ORDERS:
                 yield _hex(each, "hex")
+
+
+def _own_set(secret: Secret) -> FormSet:
+    return value_set([""], [secret.value], [secret_bits(secret)])
+
+
+def _forms_of(reading: Secret) -> Iterator[FormSet]:
+    own = _own_set(reading)
+    orders = {each.order: each for each in byte_orders(own, reading.kind == "ec-scalar")}
+    orders[AS_IS] = replace(orders[AS_IS], character_size=int(is_text(reading)))
+    if reading.kind == "plaintext":
+        yield orders[AS_IS]
+    else:
+        yield from orders.values()
+        yield from _text_forms(reading, own, orders)
 
 
 def value_set(labels: list[str], values: list[bytes], bits: list[list[float]]) -> FormSet:
@@ -148,7 +141,7 @@ def byte_orders(values: FormSet, number: bool) -> Iterator[FormSet]:
 
 def _text_forms(secret: Secret, own: FormSet, orders: dict[str, FormSet]) -> Iterator[FormSet]:
     if is_text(secret):
-        yield _utf16(secret.value, own)
+        yield from _spellings(secret.value, own)
     for case in _DIGITS:
         yield from (_hex(orders[order], case) for order in _HEX_ORDERS)
         digits = _hex(own, case)
@@ -174,7 +167,7 @@ def _hex(binary: FormSet, case: str) -> FormSet:
 
 
 def _interleave(text: FormSet, every: int, separator: bytes, encoding: str) -> FormSet:
-    gaps = np.arange(every, text.patterns.shape[1], every)
+    gaps = np.arange(every, text.patterns.shape[1], every).repeat(len(separator))
     patterns = np.insert(text.patterns, gaps, separator[0], axis=1)
     return FormSet(text.labels, patterns, np.insert(text.bits, gaps, 0, axis=1), AS_IS, encoding)
 
@@ -189,16 +182,28 @@ def _base64(own: FormSet, phase: int, alphabet: bytes, encoding: str) -> FormSet
     return replace(value_set([""], [digits], [bits]), encoding=encoding)
 
 
-def _utf16(value: bytes, own: FormSet) -> FormSet:
-    """Without its last zero, the little-endian form of ASCII is found in big-endian text too."""
+def _spellings(value: bytes, own: FormSet) -> Iterator[FormSet]:
+    text = value.decode(errors="surrogateescape")
+    yield replace(_spelled(text, own, "utf-16-le", "UTF-16"), character_size=2)
+    yield replace(_spelled(text, own, "utf-32-le", "UTF-32"), character_size=4)
+    if max(text) > "\xff":
+        yield _spelled(text, own, "utf-16-be", "big-endian UTF-16")
+        yield _spelled(text, own, "utf-32-be", "big-endian UTF-32")
+    elif not text.isascii():
+        # Python, Java and JavaScript hold such a string in one byte a character.
+        yield replace(_spelled(text, own, "latin-1", "Latin-1"), character_size=1)
+
+
+def _spelled(text: str, own: FormSet, codec: str, encoding: str) -> FormSet:
+    """Without its last zeros, the little-endian form of Latin-1 is found in big-endian text too."""
     pattern, bits, position = b"", [], 0
-    for character in value.decode(errors="surrogateescape"):
+    for character in text:
         size = len(character.encode(errors="surrogateescape"))
-        units = character.encode("utf-16-le", "surrogatepass")
+        units = character.encode(codec, "surrogatepass")
         share = float(own.bits[0, position : position + size].sum()) / (
             len(units) - units.count(0) or 1
         )
         pattern, position = pattern + units, position + size
         bits += [share if byte else 0.0 for byte in units]
-    pattern = pattern.removesuffix(b"\0")
-    return replace(value_set([""], [pattern], [bits[: len(pattern)]]), encoding="UTF-16")
+    pattern = pattern.rstrip(b"\0") or pattern
+    return replace(value_set([""], [pattern], [bits[: len(pattern)]]), encoding=encoding)

@@ -42,12 +42,18 @@ _PUBLISHED = bytes.fromhex(
 
 
 def is_text(secret: Secret) -> bool:
-    printable = secret.value.decode(errors="surrogateescape").isprintable()
+    printable = (
+        secret.value.translate(None, b"\t\r\n").decode(errors="surrogateescape").isprintable()
+    )
     return secret.kind == "passphrase" or (printable and len(secret.value) >= _MIN_TEXT_LENGTH)
 
 
 def secret_bits(secret: Secret) -> list[float]:
-    return byte_bits(secret.value, text=is_text(secret), number=secret.kind == "ec-scalar")
+    start, end = secret.span or (0, len(secret.value))
+    bits = byte_bits(
+        secret.value[start:end], text=is_text(secret), number=secret.kind == "ec-scalar"
+    )
+    return [PADDING] * start + bits + [PADDING] * (len(secret.value) - end)
 
 
 def is_distinctive(secret: Secret) -> bool:

@@ -15,7 +15,7 @@ def judge(
         return "leak", "key structures were found"
     tied = [finding for finding in findings if finding.secret is not None]
     by_name = {secret.name: secret for secret in secrets}
-    if leaked := {f.secret: None for f in tied if f.secret and _beats_decoys(f, by_name[f.secret])}:
+    if leaked := {f.secret: None for f in tied if f.secret and _convicts(f, by_name[f.secret])}:
         return "leak", f"key material of {', '.join(leaked)} was found"
     doubts = [problem for image in images for problem in image.problems]
     doubts += [
@@ -31,7 +31,12 @@ def judge(
     ]
     doubts += [
         f"Part of {name} was found, but its decoys match as well. Test with a random key."
-        for name in dict.fromkeys(finding.secret for finding in tied)
+        for name in dict.fromkeys(finding.secret for finding in tied if not finding.ordinary)
+    ]
+    doubts += [
+        f"Part of {name} was found, but ordinary text could explain it. "
+        "Test with a passphrase of random characters."
+        for name in dict.fromkeys(finding.secret for finding in tied if finding.ordinary)
     ]
     if doubts:
         return "inconclusive", " ".join(doubts)
@@ -41,8 +46,10 @@ def judge(
     return "clean", f"no key material found; any lone fragment of {shortest} bytes would have shown"
 
 
-def _beats_decoys(finding: Finding, secret: SecretReport) -> bool:
+def _convicts(finding: Finding, secret: SecretReport) -> bool:
     """Decoys that match as well as the secret show that the chance model does not fit it."""
+    if finding.ordinary:
+        return False
     is_plain_match = finding.kind == "key-match" and not finding.pieces
     return not is_plain_match or (finding.length or 0) > secret.chance_match
 

@@ -131,6 +131,7 @@ def describe(finding: "Finding") -> str:
         parts = [f"{finding.length} bytes", f"{finding.form}"]
         parts += [f"{finding.pieces} pieces"] if finding.pieces else []
     parts += [f"bit errors: {finding.bit_errors}"] if finding.bit_errors else []
+    parts += ["could be ordinary text"] if finding.ordinary else []
     parts += ["key uncertain"] if finding.uncertain else []
     return (f"{finding.secret}: " if finding.secret else "") + ", ".join(parts)
 

@@ -12,8 +12,8 @@ from keytrace.scanners.aes.schedule import word_count
 from keytrace.scanners.arrays import Array
 from keytrace.scanners.batch import Batch
 from keytrace.scanners.findings import Finding
-from keytrace.scanners.forms import aes_keys
 from keytrace.scanners.listing import Listing
+from keytrace.scanners.readings import aes_keys
 from keytrace.secret import Secret
 
 KIND = "aes-schedule"

@@ -23,6 +23,9 @@ FLIPPED_COST = -log2(0.01)
 MIN_FRAGMENT_BITS = 40
 MIN_PASSPHRASE_FRAGMENT_BITS = 64
 """Text is not independent of an image: even a small one holds common phrases."""
+MIN_PART_BITS = 16
+LARGE_PART = 0.6
+"""A part of a passphrase with that many bits and this share of it is a finding wherever it lies."""
 MIN_WORD_BITS = 24
 MAX_GAP = 512
 """The most bytes between two words that count jointly."""

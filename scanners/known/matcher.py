@@ -18,11 +18,13 @@ from keytrace.scanners.compiled import (
 )
 from keytrace.scanners.known.chance import MAX_FLIPPED_SHARE
 from keytrace.scanners.known.pieces import note_word
+from keytrace.scanners.known.prose import NOTHING, TELLING, judge_part
 from keytrace.scanners.known.sieve import entries_at, may_begin, positions_of
 from keytrace.scanners.known.table import DECOY, DERIVED, OWN, Index, Patterns
 from keytrace.scanners.known.tally import (
     DERIVED_VALUE,
     FRAGMENT,
+    ORDINARY_WORDS,
     WHOLE,
     Tally,
     begin_segment,
@@ -123,7 +125,8 @@ def _judge_whole(segment: Any, patterns: Patterns, tally: Tally, number: int, or
     if bits < min(form.whole_bits, tally.needed + patterns.fragment_cost[form.start]):
         return False
     if form.role != DERIVED:
-        tally.longest[form.secret, form.role] = form.value_size
+        longest = tally.longest[form.secret, form.role]
+        tally.longest[form.secret, form.role] = max(longest, form.value_size)
     if form.role != DECOY:
         sort = WHOLE if form.role == OWN else DERIVED_VALUE
         offer(tally, segment, form.secret, number, sort, (origin, origin + form.length), 0, 1)
@@ -160,19 +163,25 @@ def _compare(
     if _bits(patterns, start + shift, end + shift) >= form.min_fragment_bits:
         for first in range(start + shift, end + shift):
             score = max(score, _bits(patterns, first, end + shift) - patterns.fragment_cost[first])
-    if form.role != DERIVED and (score >= tally.needed or not form.text):
-        shown = (end - start) * form.value_size // form.length if form.text else end - start
+    run, sort, is_finding = end - start, FRAGMENT, score >= tally.needed
+    if form.prose:
+        grade, start, end = judge_part(
+            data, segment, patterns, form, origin, start, end, is_finding
+        )
+        sort, is_finding = FRAGMENT if grade == TELLING else ORDINARY_WORDS, grade != NOTHING
+    if form.role != DERIVED and (is_finding or not form.text):
+        shown = run * form.value_size // form.length if form.text else run
         longest = tally.longest[form.secret, form.role]
         tally.longest[form.secret, form.role] = max(longest, min(shown, form.value_size))
     if form.role == DECOY:
         return
 
-    bit_errors, sort = 0, FRAGMENT
+    bit_errors = 0
     if not form.text and segment.start <= origin and limit <= segment.end:
         flipped_score, flipped = _flipped(data, patterns, form, origin)
-        if flipped_score > score:
-            score, bit_errors, sort, start, end = flipped_score, flipped, WHOLE, origin, limit
-    if score >= tally.needed:
+        if flipped_score > score and flipped_score >= tally.needed:
+            is_finding, bit_errors, sort, start, end = True, flipped, WHOLE, origin, limit
+    if is_finding:
         sort = DERIVED_VALUE if form.role == DERIVED else sort
         offer(tally, segment, form.secret, number, sort, (start, end), bit_errors, 1)
 

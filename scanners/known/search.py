@@ -13,7 +13,15 @@ from keytrace.scanners.known.matcher import match
 from keytrace.scanners.known.short import ShortMatches
 from keytrace.scanners.known.sieve import sift
 from keytrace.scanners.known.table import DECOY, OWN, Table
-from keytrace.scanners.known.tally import FOUND, LISTED, SCATTERED, SORTS, Tally, new_tally
+from keytrace.scanners.known.tally import (
+    FOUND,
+    LISTED,
+    ORDINARY_WORDS,
+    SCATTERED,
+    SORTS,
+    Tally,
+    new_tally,
+)
 from keytrace.scanners.listing import Listing
 from keytrace.secret import Secret
 
@@ -92,5 +100,6 @@ class SecretSearch:
             form=scattered if sort == SCATTERED else self._table.form_name(form),
             bit_errors=bit_errors or None,
             pieces=pieces if pieces > 1 else None,
+            ordinary=sort == ORDINARY_WORDS or None,
         )
         self._listing.add(finding, (secret, sort))

@@ -29,11 +29,13 @@ FORM = np.dtype(
         ("lead", "i8"),
         ("first_word", "i8"),  # -1 if the form shows no words
         ("sieve", "i8"),
+        ("character_size", "i8"),
         ("min_fragment_bits", "f8"),
         ("whole_bits", "f8"),  # a whole match that holds this many is a finding in any image
         ("secret_cost", "f8"),
         ("flipped_cost", "f8"),
         ("text", "?"),
+        ("prose", "?"),  # shows a passphrase, so that ordinary text may hold a part of it
         ("follows", "?"),  # a derived value in the same encoding as the form before it
         ("exclusive", "?"),  # a whole match leaves nothing else to find in its bytes
     ],
@@ -107,12 +109,16 @@ class Table:
         forms = self.patterns.forms
         form = forms[np.argmax(forms["secret"] == secret)]
         start, size = int(form["start"]), int(form["length"])
+        whole = float(self._bits(np.array(start), size))
+        large_part = max(chance.LARGE_PART * whole, chance.MIN_PART_BITS)
         for length in range(1, size):
             starts = np.arange(start, start + size - length + 1)
             starts = starts[self._bits(starts, 1) > 0]
             enough = np.maximum(
                 needed + self.patterns.fragment_cost[starts], form["min_fragment_bits"]
             )
+            if form["prose"]:
+                enough = np.minimum(enough, large_part)
             if np.all(self._bits(starts, length) >= enough):
                 return length
         return size
@@ -125,12 +131,14 @@ class Table:
         sets = np.zeros(len(self._sets), FORM)
         for index, (number, role, each) in enumerate(self._sets):
             reverse, width = BYTE_ORDERS[each.order]
-            form, secret = sets[index], secrets[number]
+            form, secret = sets[index], each.reading or secrets[number]
             form["secret"], form["role"], form["value_size"] = number, role, len(secret.value)
             form["length"], form["text"] = each.patterns.shape[1], bool(each.encoding)
             form["word_span"], form["lead"] = each.word_span, each.lead
-            form["sieve"] = _choose_sieve(each)
-            form["min_fragment_bits"] = chance.MIN_PASSPHRASE_FRAGMENT_BITS * is_text(secret)
+            form["sieve"], form["character_size"] = _choose_sieve(each), each.character_size
+            form["prose"] = role == OWN and is_text(secret) and secret.kind != "plaintext"
+            wordy = is_text(secret) and (role != DERIVED or _holds_text(each))
+            form["min_fragment_bits"] = chance.MIN_PASSPHRASE_FRAGMENT_BITS * wordy
             if role == DERIVED:
                 form["whole_bits"] = MIN_TEXT_BITS if is_text(secret) else np.inf
             # Between two copies of a key lies a match of an order that only moves its words.
@@ -222,11 +230,19 @@ def _sets_of(secret: Secret) -> list[tuple[int, FormSet]]:
     return sets + [(DECOY, each) for each in byte_orders(decoy_set, secret.kind == "ec-scalar")]
 
 
+def _holds_text(form_set: FormSet) -> bool:
+    """Round keys do not, even if their key was written as text."""
+    return bool(form_set.bits.max() < (4 if form_set.encoding else 8))
+
+
 def _choose_sieve(form_set: FormSet) -> int:
     """The sieve for the encoding, unless the whole pattern could slip through it."""
-    sparse = form_set.encoding.endswith(("spaces", "colons", "UTF-16"))
+    sparse = form_set.encoding.endswith(("spaces", "colons", "UTF-16", "UTF-32"))
     number = bool(form_set.encoding) + sparse
-    while number and sum(_SIEVES[number]) - 1 > form_set.patterns.shape[1]:
+    while number and (
+        sum(_SIEVES[number]) - 1 > form_set.patterns.shape[1]
+        or bytes(_SIEVES[number][0]) in form_set.patterns.tobytes()
+    ):
         number -= 1
     return number
 

@@ -9,7 +9,7 @@ from keytrace.scanners.arrays import Array
 from keytrace.scanners.compiled import inline, subroutine
 
 # In rising order of how much a match says.
-SCATTERED, DERIVED_VALUE, FRAGMENT, WHOLE = SORTS = range(4)
+ORDINARY_WORDS, SCATTERED, DERIVED_VALUE, FRAGMENT, WHOLE = SORTS = range(5)
 
 MATCH = np.dtype(
     [(name, "i8") for name in ("start", "end", "form", "sort", "bit_errors", "pieces", "segment")]
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
     held: Array
     """Each secret's latest match, which a better one may yet replace."""
     explained: Array
-    """Where each secret's latest match, other than scattered words, ends."""
+    """Where each secret's latest match, other than scattered or ordinary words, ends."""
     pieces: Array
     """The latest words, newest first."""
     compared: Array
@@ -88,7 +88,7 @@ def offer(
 ) -> None:
     start, end = span
     held = tally.held[secret]
-    if sort != SCATTERED:
+    if sort > SCATTERED:
         tally.explained[secret] = max(tally.explained[secret], end)
     if sort == held.sort == SCATTERED and start < held.end:
         held.end, held.pieces = end, max(held.pieces, pieces)
@@ -99,7 +99,9 @@ def offer(
         return
     if start >= held.end or end <= held.start:
         commit(tally, segment, secret)
-    elif held.sort != SCATTERED:
+    elif sort == ORDINARY_WORDS != held.sort:
+        return
+    elif held.sort > SCATTERED or sort == ORDINARY_WORDS:
         rank = (end - start, -bit_errors, -form)
         if rank <= (held.end - held.start, -held.bit_errors, -held.form):
             return

@@ -207,7 +207,7 @@ def test_passphrase_is_found(text, encoding):
 def test_common_words_of_a_passphrase_are_no_leak():
     secret = Secret("phrase", b"the configuration directory smells of fish", "passphrase")
     result = scan(b"cannot open the configuration directory\n" * 50, [secret])
-    assert (result.verdict, result.secrets[0].longest_match) == ("clean", 27)
+    assert (result.verdict, result.secrets[0].longest_match) == ("inconclusive", 27)
 
 
 def test_secrets_that_share_bytes_are_each_found():
