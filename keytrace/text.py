@@ -2,7 +2,10 @@
 """Text from users, images and guests, which must not drive a terminal or a page."""
 
 import json
+import os
 from pathlib import Path
+
+from keytrace.errors import KeytraceError
 
 LONGEST_LINE = 4096
 
@@ -19,8 +22,18 @@ def one_line(text: str) -> str:
     return printable(text.replace("\n", " ").replace("\t", " "))
 
 
+def require_secret_file(path: str | Path, what: str) -> None:
+    """A name that leads to no file may be the secret itself, so no message may repeat it."""
+    if not os.path.lexists(path):
+        raise KeytraceError(
+            f"cannot find {what}. Its name is not shown, in case it is the secret itself. "
+            "Put the secret in a file, and check that file's path and its folder's permissions."
+        )
+
+
 def read_line(path: Path) -> str:
     """A file of one line, however an editor or a shell saved it. An image is not read whole."""
+    require_secret_file(path, "a file that was named")
     with path.open("rb") as file:
         contents = file.read(LONGEST_LINE)
     return contents.decode(json.detect_encoding(contents), errors="replace").strip()

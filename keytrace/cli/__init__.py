@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import traceback
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from types import FrameType
 
 import typer
@@ -27,10 +27,12 @@ from keytrace.cli.report import report
 from keytrace.cli.run import INCONCLUSIVE, run
 from keytrace.cli.scan import scan
 from keytrace.errors import KeytraceError
+from keytrace.text import require_secret_file
 
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 SKIP_THIS_COMMIT = 125
+SECRET_FILE_OPTIONS = ("--key-file", "--key-record", "--dummy-key", "--canaries")
 
 # Tracebacks must not show locals, which hold keys.
 app = typer.Typer(
@@ -85,11 +87,40 @@ def start_quickly() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def _run_command() -> None:
+class _EachOnce(logging.Filter):
+    """A scenario reads its key files anew for every cell."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
+
+
+def log_to_stderr() -> None:
     progress = logging.getLogger("keytrace")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)
+    logging.getLogger("keytrace.scanners.keyfile").addFilter(_EachOnce())
+
+
+def require_secret_files(arguments: list[str]) -> None:
+    """Before parsing, which would quote the further words of a passphrase as unknown arguments."""
+    words = list(takewhile(lambda word: word != "--", arguments))
+    for word, following in pairwise([*words, None]):
+        option, is_joined, joined = (word or "").partition("=")
+        path = joined if is_joined else following
+        if option in SECRET_FILE_OPTIONS and path is not None and "--help" not in words:
+            require_secret_file(path, f"the file that {option} names")
+
+
+def _run_command() -> None:
+    log_to_stderr()
     try:
+        require_secret_files(sys.argv[1:])
         app()
     except SystemExit as leaving:
         if leaving.code == INTERRUPTED:

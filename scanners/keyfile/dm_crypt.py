@@ -6,8 +6,8 @@ The table line is specified in Linux's Documentation/admin-guide/device-mapper/d
 
 import re
 
-from keytrace.scanners.keyfile import hex_text
 from keytrace.scanners.keyfile.key import Key, Unusable
+from keytrace.scanners.keyfile.notations import hex_text
 
 _LUKS_DUMP = re.compile(r"header information|MK dump:")
 _CIPHER_FIELD = re.compile(r"Cipher (?:name|mode|chain):\s*(\S+)")
@@ -29,7 +29,7 @@ def from_luks_dump(text: str) -> Key | None:
         raise Unusable(f"is a LUKS header without its key. {_DUMP_KEY}")
     if (bits := _KEY_BITS.search(text)) and int(bits[1]) != 8 * len(value):
         raise Unusable(f"has {8 * len(value)} of the key's {bits[1]} bits. {_DUMP_KEY}")
-    return _for_cipher("-".join(_CIPHER_FIELD.findall(text)) or "aes", value)
+    return _for_cipher("-".join(_CIPHER_FIELD.findall(text)) or "aes", value).via("a LUKS dump")
 
 
 def from_table(text: str) -> Key | None:
@@ -49,7 +49,7 @@ def from_table(text: str) -> Key | None:
     value = hex_text.parse(digits)
     if not value or not any(value):
         raise Unusable("is a dmsetup table with its key hidden. Run dmsetup with --showkeys.")
-    return _for_cipher(cipher, value)
+    return _for_cipher(cipher, value).via("a dmsetup table")
 
 
 def _for_cipher(cipher: str, value: bytes) -> Key:

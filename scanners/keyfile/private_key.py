@@ -13,35 +13,49 @@ from cryptography.hazmat import asn1
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, x25519
 
-from keytrace.scanners.keyfile.key import Key, Unusable
+from keytrace.scanners.keyfile import binary
+from keytrace.scanners.keyfile.key import ENCRYPTED, ONLY_PUBLIC, Key, Unusable
 
 MAX_RSA_BITS = 1 << 16
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{0,32})PRIVATE KEY-----(.*?)(?:-----|\Z)", re.DOTALL)
-_PUBLIC_TEXT = re.compile(r"-----BEGIN |\b(?:ssh-\w+|ecdsa-sha2-\w+) AAAA")
+_PUBLIC_TEXT = re.compile(
+    r"BEGIN [A-Z0-9 ]*(?:PUBLIC|CERTIFICATE|PARAMETERS)|\b(?:ssh-\w+|ecdsa-sha2-\w+) AAAA"
+)
 _STRAY_ARMOUR = re.compile(r"PRIVATE KEY-|PuTTY-User-Key-File")
+_ARMOURED_MESSAGE = re.compile(r"BEGIN (?:PGP MESSAGE|AGE ENCRYPTED)|age-encryption.org/v1")
+_DESCRIPTION = re.compile(r"-Key:.*\s+(?:priv|pub|[mM]odulus|p\w+-key):")
 _INTEGER, _OCTET_STRING, _SEQUENCE = b"\x02", b"\x04", b"\x30"
 _EC_PUBLIC_KEY = bytes.fromhex("06072a8648ce3d0201")
 _SHORTEST_DER = 36
 
-_ENCRYPTED = "is encrypted. Decrypt it with `openssl pkey` or `ssh-keygen -p`."
+_HAS_PASSPHRASE = "is encrypted. Decrypt it with `openssl pkey` or `ssh-keygen -p`."
 _NOT_READ = "holds a private key that is damaged, or is not RSA, EC, Ed25519 or X25519. Use hex."
 
 
 def from_pem(text: str) -> Key | None:
     blocks = _BLOCK.findall(text)
     if not blocks:
+        if "BEGIN PGP PRIVATE" in text:
+            raise Unusable(binary.OPENPGP)
+        if _DESCRIPTION.search(text):
+            raise Unusable("is what `openssl -text` prints of a key. Name the key's PEM file.")
+        if _ARMOURED_MESSAGE.search(text):
+            raise Unusable(ENCRYPTED)
         if _STRAY_ARMOUR.search(text):
             raise Unusable(_NOT_READ)
         if _PUBLIC_TEXT.search(text):
-            raise Unusable("holds no private key, only public data. Name the private key's file.")
+            raise Unusable(ONLY_PUBLIC)
+        if "-----BEGIN " in text:
+            raise Unusable("has a kind of armour that keytrace does not read. Use hex.")
         return None
     if len(blocks) > 1:
         raise Unusable(f"holds {len(blocks)} private keys. Give each a file of its own.")
     ((label, body),) = blocks
     if label == "ENCRYPTED " or "ENCRYPTED\n" in body.replace("\r", "\n"):
-        raise Unusable(_ENCRYPTED)
-    body = "".join(body.split())
+        raise Unusable(_HAS_PASSPHRASE)
+    # In a string, each line ends with a backslash and an n.
+    body = "".join(re.sub(r"\\[rn]", "", body).split())
     try:
         if label == "OPENSSH ":
             pem = f"-----BEGIN {label}PRIVATE KEY-----\n{body}\n-----END {label}PRIVATE KEY-----\n"
@@ -52,12 +66,26 @@ def from_pem(text: str) -> Key | None:
             )
         return _load_der(base64.b64decode(body, validate=True))
     except TypeError:
-        raise Unusable(_ENCRYPTED) from None
+        raise Unusable(_HAS_PASSPHRASE) from None
     except (ValueError, UnsupportedAlgorithm, InternalError):
         raise Unusable(_NOT_READ) from None
 
 
-def from_der(data: bytes) -> Key | None:
+def from_bytes(data: bytes) -> Key | None:
+    """A key in DER, or an Ed25519 seed with its public key behind it, as libsodium keeps them."""
+    if len(data) == 64:
+        public = ed25519.Ed25519PrivateKey.from_private_bytes(data[:32]).public_key()
+        if public.public_bytes_raw() == data[32:]:
+            return ed25519_key(data[:32])
+    return _from_der(data)
+
+
+def ed25519_key(seed: bytes) -> Key:
+    expanded = hashlib.sha512(seed).digest()
+    return Key(seed, "bytes", {"scalar": expanded[:32], "prefix": expanded[32:]}, "Ed25519")
+
+
+def _from_der(data: bytes) -> Key | None:
     """Return None unless the bytes are a DER sequence, which a random key all but never is."""
     try:
         if len(asn1.decode_der(list[asn1.TLV], data)) < 2 or len(data) < _SHORTEST_DER:
@@ -78,7 +106,7 @@ def _load_der(der: bytes, *, wrapped: bool = False) -> Key:
     if len(fields) >= 2 and fields[0] == (_INTEGER, b"\x01") and fields[1][0] == _OCTET_STRING:
         if not any(fields[1][1]):
             raise ValueError("no scalar")
-        return Key(fields[1][1], "ec-scalar")
+        return Key(fields[1][1], "ec-scalar", how="EC")
     if len(fields) >= 3 and fields[1][0] == _SEQUENCE and fields[1][1].startswith(_EC_PUBLIC_KEY):
         if wrapped:
             raise ValueError("PKCS #8 does not nest")
@@ -100,15 +128,14 @@ def _private_numbers(key: object) -> Key:
             "dq": numbers.dmq1,
             "qinv": numbers.iqmp,
         }
-        return Key(_big_endian(numbers.d), "bytes", {k: _big_endian(v) for k, v in others.items()})
+        derived = {name: _big_endian(number) for name, number in others.items()}
+        return Key(_big_endian(numbers.d), "bytes", derived, "RSA, with its primes")
     if isinstance(key, ec.EllipticCurvePrivateKey):
-        return Key(_big_endian(key.private_numbers().private_value), "ec-scalar")
+        return Key(_big_endian(key.private_numbers().private_value), "ec-scalar", how="EC")
     if isinstance(key, ed25519.Ed25519PrivateKey):
-        seed = key.private_bytes_raw()
-        expanded = hashlib.sha512(seed).digest()
-        return Key(seed, "bytes", {"scalar": expanded[:32], "prefix": expanded[32:]})
+        return ed25519_key(key.private_bytes_raw())
     if isinstance(key, x25519.X25519PrivateKey):
-        return Key(key.private_bytes_raw(), "bytes")
+        return Key(key.private_bytes_raw(), "bytes", how="X25519")
     raise ValueError("unsupported kind of private key")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from keytrace.errors import KeytraceError
+from keytrace.scanners.forms import forms
 from keytrace.scanners.keyfile import read_key_file
 
 KEYS = Path(__file__).parents[1] / "samples" / "keys"
@@ -214,7 +215,8 @@ def test_rsa_key_with_a_wrong_exponent_is_refused(read):
 
 
 def test_decomposed_passphrase_is_also_traced_as_typed(read):
-    assert "stäple horse".encode() in read("sta\u0308ple\u00a0horse").derived.values()
+    patterns = [form.pattern for form in forms(read("sta\u0308ple\u00a0horse"))]
+    assert "stäple horse".encode() in patterns
 
 
 @pytest.mark.parametrize("encode", [base64.encodebytes, base64.urlsafe_b64encode])
@@ -234,11 +236,8 @@ def test_base64_key_is_traced_behind_stray_digits(read, strays):
         ("\ufeff \r\n", "is empty"),
         (HEX[:-1], "63 hex digits"),
         (HEX[:15] + "O" + HEX[16:32], "other characters"),
-        (f"key = {HEX}", "other characters"),
         (f"{HEX} é".encode("latin-1"), "other characters"),
         (f"0x{HEX[:8]} 0x{HEX[9:16]} 0x{HEX[17:24]}", "different widths"),
-        (str(list(KEY)), "decimal"),
-        ("-".join(["123456"] * 8), "passphrase:"),
         (LUKS_DUMP[: LUKS_DUMP.index("50 a4")], "128 of the key's 256 bits"),
         (LUKS_DUMP * 2, "2 volume keys"),
         (table("aes-xts-plain64", "0" * 64), "--showkeys"),
@@ -251,12 +250,7 @@ def test_base64_key_is_traced_behind_stray_digits(read, strays):
         (bytes(2 << 20), "too large"),
         ("\u0301\u0316" * 200_000, "over 8,192 bytes"),
         (b"\0" + HEX.encode(), "in hex, but"),
-        (f"KEY={base64.b64encode(KEY).decode()}", "in base64, but"),
-        (
-            f'{{"kty": "oct", "k": "{base64.urlsafe_b64encode(KEY).decode()[:-1]}"}}',
-            "in base64, but",
-        ),
-        (f"0000000 {KEY[:16].hex(' ', 2)}\n0000020\n", "with offsets"),
+        (f"use {base64.b64encode(KEY).decode()} today", "in base64, but"),
         ("----BEGIN PRIVATE KEY-----\nMC4C\n", "damaged"),
         ("PuTTY-User-Key-File-3: ssh-ed25519\n", "damaged"),
         (bytes.fromhex("30250201010420") + bytes(32), "is DER, but"),
@@ -272,12 +266,16 @@ def test_doubtful_file_is_refused_without_quoting_it(read, tmp_path, content, ca
     assert refusal.value.__suppress_context__
 
 
-def test_key_given_in_place_of_a_path_is_not_repeated():
-    with pytest.raises(KeytraceError, match="looks like a key") as refusal:
-        read_key_file(HEX)
-    assert HEX[:8] not in str(refusal.value)
+@pytest.mark.parametrize(
+    "typed", [HEX, "hunter2", "walrus/juggles.txt", "walrus" * 900, "wal\0rus"], ids=range(5)
+)
+def test_secret_given_in_place_of_a_path_is_not_repeated(typed):
+    with pytest.raises(KeytraceError, match="cannot find the key file") as refusal:
+        read_key_file(typed)
+    assert typed[:3] not in str(refusal.value)
+    assert refusal.value.__context__ is None
 
 
-def test_missing_file_is_named(tmp_path):
-    with pytest.raises(KeytraceError, match=r"gone\.hex: No such file"):
-        read_key_file(tmp_path / "gone.hex")
+def test_file_that_cannot_be_read_is_named(tmp_path):
+    with pytest.raises(KeytraceError, match=f"{tmp_path.name}: Is a directory"):
+        read_key_file(tmp_path)

@@ -88,3 +88,39 @@ def test_help_results_and_forms_need_no_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_reading_of_each_key_file_is_told_beside_the_json(run_keytrace, tmp_path):
+    (tmp_path / "horse.txt").write_text("correct horse battery staple\n")
+    done = run_keytrace(
+        "scan", "clean.img", "--key-file=horse.txt", "--key-file=volume.hex", "--json"
+    )
+    assert json.loads(done.stdout)["verdict"] == "clean"
+    assert done.stderr.splitlines() == [
+        "read the key file horse.txt as a passphrase of 28 bytes",
+        "read the key file volume.hex as an AES key of 32 bytes (hex), "
+        "and as a passphrase of 64 bytes (as text)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "scan clean.img --key-file=walrus",
+        "run --key-file purple walrus walrus",
+        f"check --key-file {'walrus' * 99} -- true",
+        "import clean.img --target tresor --state normal --key-file volume.hex --key-record walrus",
+        "import clean.img --dummy-key purple walrus",
+        "run typed.toml",
+    ],
+    ids=lambda arguments: arguments[:24],
+)
+def test_secret_typed_in_place_of_a_path_is_not_echoed(run_keytrace, tmp_path, arguments):
+    (tmp_path / "typed.toml").write_text(
+        'secrets.key.file = "purple walrus"\n'
+        'steps = [{run = "cat", stdin = "key"}, {checkpoint = "end", expect = "clean"}]\n'
+    )
+    done = run_keytrace(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot find" in done.stderr
+    assert "walrus" not in done.stderr
