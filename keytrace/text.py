@@ -26,8 +26,8 @@ def require_secret_file(path: str | Path, what: str) -> None:
     """A name that leads to no file may be the secret itself, so no message may repeat it."""
     if not os.path.lexists(path):
         raise KeytraceError(
-            f"cannot find {what}. Its name is not shown, in case it is the secret itself. "
-            "Put the secret in a file, and check that file's path and its folder's permissions."
+            f"cannot read {what}: no such file is within reach. Its name is not shown, in case it "
+            "is the secret itself. Put the secret in a file, and check the path to it."
         )
 
 

@@ -74,6 +74,8 @@ def _raw(data: bytes, content: str) -> Key:
     for reading in (content, data.decode("latin-1")):
         text.refuse_stray_key(reading)
     binary.refuse_text(data)
+    if len(data) > text.MAX_PASSPHRASE_SIZE:
+        raise Unusable(f"has over {text.MAX_PASSPHRASE_SIZE:,} bytes. Of such a key, give a part.")
     if len(data) not in KIND_BY_SIZE:
         for bare in (data.removesuffix(b"\n"), data.removesuffix(b"\r\n")):
             if len(bare) in KIND_BY_SIZE:

@@ -8,6 +8,7 @@ from keytrace.scanners.keyfile.key import KIND_BY_SIZE, Unusable
 
 _CHANCE = 1e-5
 """How often one test may refuse a random key."""
+_CHANCE_IF_SHORT = 0.02
 _LONGEST_WEIGHED = 256
 _SHORTEST_KEY = 16
 
@@ -61,13 +62,11 @@ def refuse_text(data: bytes) -> None:
     # A newline that is part of a raw key is a coincidence in itself.
     chance = _CHANCE if len(line) in KIND_BY_SIZE else _CHANCE * 256 ** (len(data) - len(bare))
     is_plain = not _CONTROL.search(line)
-    if (
-        (is_plain and len(data) < _SHORTEST_KEY)
-        or any(
-            _share_of_keys(line, members) < (chance if is_plain else _CHANCE) for members in _TEXT
-        )
-        or _is_wide(line)
-    ):
+    if len(data) < _SHORTEST_KEY:
+        chance = 1.0 if bare != data else _CHANCE_IF_SHORT
+    if any(
+        _share_of_keys(line, members) < (chance if is_plain else _CHANCE) for members in _TEXT
+    ) or _is_wide(line):
         raise Unusable(
             "looks like text, but has control characters or is not in UTF-8. "
             "Save it as plain UTF-8 or, to trace these very bytes, write them in hex."

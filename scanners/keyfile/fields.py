@@ -14,7 +14,7 @@ from keytrace.scanners.keyfile.key import ENCRYPTED, LEAVE_ONLY_THE_KEY, Unusabl
 from keytrace.scanners.keyfile.notations import checksummed
 
 _COMMENT = re.compile(r"#(?!define )|//|;\s|/\*.*\*/$|(?:REM|rem) ")
-_C_COMMENT = re.compile(r"^\s*/\*.*?\*/", re.DOTALL | re.MULTILINE)
+_C_COMMENT = re.compile(r"^[ \t]*/\*(?:(?!/\*).)*?\*/", re.DOTALL | re.MULTILINE)
 _ARRAY = re.compile(r"(?:=\s*)?[{\[]\s*(?:\(byte\) ?)?-?\d[^{}\[\]]*[}\]]")
 _SECTION = re.compile(r"\[+[\w .\"-]+\]+|---|[{}];?")
 _WORD_LIST = re.compile(r"(?:(?:\d{1,2}[.):]?\s+)?[^\W\d_]{1,12}(?:\s+|\Z))+")
@@ -47,6 +47,8 @@ def content_lines(text: str) -> list[str]:
 
 
 def _on_one_line(array: re.Match[str]) -> str:
+    if "\n" not in array[0] or not re.match(r"[^\n]*[,{\[]\s*(?:\n|//|/\*|#)", array[0]):
+        return array[0]
     return " ".join(re.sub(r"/\*.*?\*/|(?://|#).*", "", array[0]).split())
 
 
@@ -87,7 +89,8 @@ def of_lines(lines: list[str], text: str) -> list[Field]:
     _refuse_if_encrypted(text)
     with suppress(ValueError, RecursionError):
         return of(tomllib.loads(text))
-    tree = _load_yaml(text)
+    # Unless they nest, lines of NAME: VALUE may be a note, in which # and & mean nothing.
+    tree = _load_yaml(text) if re.search(r"(?m)^(?:[ \t]+\S|- )|: \{.*: ", text) else None
     return of(tree) if tree else _numbered(list(_assignments(lines)))
 
 

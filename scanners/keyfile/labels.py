@@ -22,12 +22,13 @@ _DESCRIBING_WORD = re.compile(
     r"|created|expires|expiry|date|at|ttl|mgmt|management|encoding|arn"
 )
 _DECLARATION = re.compile(r"\b(?:const|static|final|let|var|byte|String) ")
+_VARIABLE = re.compile(r"(?:export |set )?[A-Z]{2}[A-Z_]{2,}[0-9]?")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _ASSIGNMENTS = (
     re.compile(r"(\$env:\w+)\s*=\s*(.*)"),
     re.compile(
-        r"""(?:- )?["']?([\w$\[][\w .$*&<>;()\[\]/'-]{0,79}?)["']?\s*(?::=|=>|[=:])\s*(.*)"""
+        r"""(?:- )?["']?([\w$\[][\w .$*&<>;()\[\]/'-]{0,79}?)["']?\s*(?::=\s|=>\s|[=:])\s*(.*)"""
     ),
     re.compile(r"#define\s+(\w+)\s+(.*)"),
 )
@@ -38,7 +39,8 @@ _QUOTED = re.compile(
 _EMBEDDED = (
     re.compile(r"://[^/:@\s]*:(\S+)@"),
     re.compile(
-        r"""(?i)(?:[;?&]|\s--|=\S+ |^(?=.*;\w[\w ]*=))(?:password|passphrase|pwd|secret|psk)="""
+        r"""(?i)(?:[;?&]|\s--|=[^\s=]+ |^(?=.*;[a-z ]{3,}=))"""
+        r"(?:password|passphrase|pwd|secret|psk)="
         r"""(?:"([^"]+)"|'([^']+)'|([^;&\s]+))"""
     ),
     re.compile(r"^machine \S+ .*password (\S+)"),
@@ -70,7 +72,7 @@ def role_of(name: str) -> Role:
 def assignment(line: str) -> tuple[str, str] | None:
     """The name and value of NAME=VALUE, NAME: VALUE, or a declaration in a program."""
     match = next(filter(None, (pattern.fullmatch(line) for pattern in _ASSIGNMENTS)), None)
-    return (match[1], match[2]) if match and not match[2].startswith("//") else None
+    return (match[1], match[2]) if match and not line.startswith("://", match.end(1)) else None
 
 
 def parts_of(line: str) -> list[Part]:
@@ -88,6 +90,9 @@ def parts_of(line: str) -> list[Part]:
     name, value = assignment(line) or ("", "")
     if value.strip("= "):
         role = role_of(name)
+        is_note = name.isalpha() and line.startswith(f"{name}: ") and " " not in value
+        if role == "unknown" and (is_note or _VARIABLE.fullmatch(name)):
+            role = "secret"
         # The end of a sentence that happens to have a colon could be in any image.
         is_sentence = len(name.split()) > (3 if role == "secret" or name[0].isupper() else 1)
         if not is_sentence or _QUOTED.fullmatch(value):
@@ -99,7 +104,7 @@ def parts_of(line: str) -> list[Part]:
         role = "public" if role_of(line[: found.start(1)]) == "public" else "unknown"
         parts.append(Part(_bare(found[1]), spellings(found[1]), role, "after its label"))
     if _bare(line) != line:
-        parts.append(Part(_bare(line), [_bare(line)], "unknown", "before its comment"))
+        parts.append(Part(_bare(line), [_bare(line)], "secret", "before its comment"))
     return parts
 
 
@@ -113,7 +118,7 @@ def spellings(value: str) -> list[str]:
         found.append(bare.replace("''", "'"))
     found.append(bare)
     if not _QUOTED.fullmatch(value):
-        found.append(re.split(r"\s+[#;]", bare)[0].removesuffix(";"))
+        found.append(re.split(r"\s[#;]", bare)[0].rstrip().removesuffix(";"))
     with suppress(ValueError):
         words = shlex.split(value)
         found += words if len(words) == 1 else []

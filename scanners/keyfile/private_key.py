@@ -20,11 +20,11 @@ MAX_RSA_BITS = 1 << 16
 
 _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{0,32})PRIVATE KEY-----(.*?)(?:-----|\Z)", re.DOTALL)
 _PUBLIC_TEXT = re.compile(
-    r"BEGIN [A-Z0-9 ]*(?:PUBLIC|CERTIFICATE|PARAMETERS)|\b(?:ssh-\w+|ecdsa-sha2-\w+) AAAA"
+    r"BEGIN [A-Z0-9 ]{0,32}(?:PUBLIC|CERTIFICATE|PARAMETERS)|\b(?:ssh-\w+|ecdsa-sha2-\w+) AAAA"
 )
 _STRAY_ARMOUR = re.compile(r"PRIVATE KEY-|PuTTY-User-Key-File")
 _ARMOURED_MESSAGE = re.compile(r"BEGIN (?:PGP MESSAGE|AGE ENCRYPTED)|age-encryption.org/v1")
-_DESCRIPTION = re.compile(r"-Key:.*\s+(?:priv|pub|[mM]odulus|p\w+-key):")
+_DESCRIPTION = re.compile(r"-Key:.{0,40}\s{1,2}(?:priv|pub|[mM]odulus|p\w+-key):")
 _INTEGER, _OCTET_STRING, _SEQUENCE = b"\x02", b"\x04", b"\x30"
 _EC_PUBLIC_KEY = bytes.fromhex("06072a8648ce3d0201")
 _SHORTEST_DER = 36

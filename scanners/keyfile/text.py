@@ -121,6 +121,8 @@ def _with_decodings(text: str, depth: int) -> Key:
 
 def _from_line(line: str, depth: int) -> Key:
     """One line stays a passphrase, unless a label or quotes are all that surround a key."""
+    if len(line) > MAX_PASSPHRASE_SIZE:
+        raise Unusable(_TOO_LONG)
     if _MARKUP.search(line):
         raise Unusable(f"is markup or damaged JSON, which is not read. {LEAVE_ONLY_THE_KEY}")
     parts = labels.parts_of(line) if depth < _MAX_DEPTH else []
@@ -161,8 +163,6 @@ def _chosen(found: list[fields.Field], depth: int) -> Key:
     """The fields whose names say that they are secret, or else the only one that holds a key."""
     secret = [field for field in found if field.role == "secret"]
     unnamed = [f for f in found if f.role == "unknown" and _holds_key(f.spellings[0])]
-    if not secret and len(found) == 1 and found[0].role == "unknown":
-        unnamed = found
     if len(unnamed) > (0 if secret else 1):
         raise Unusable(
             f"has a value that looks like a key ({unnamed[0].place}), but whose name does not say "

@@ -5,6 +5,8 @@ import base64
 import json
 import logging
 import lzma
+import random
+import string
 import subprocess
 import uuid
 from dataclasses import replace
@@ -69,7 +71,7 @@ def assert_traces_the_aes_key(secret):
         *(f"hexdump {options} k" for options in ("", "-C")),
         *(f"od {options} k" for options in ("-x", "-tx1", "-Ax -tx1z", "-Ad -tx8", "-An -tx1")),
         *(f"od -An {options} k" for options in ("-tx2", "-tx4", "-tu1", "-td1")),
-        *(f"basenc --{name} k" for name in ("base64", "base64url", "base32", "base16")),
+        *(f"basenc --{name} k" for name in ("base64", "base64url", "base32", "base16", "z85")),
         "xxd -p -c0 k | base64",
         "base64 k | base64",
         "base64 k | xxd -p",
@@ -187,7 +189,17 @@ def test_one_line_stays_a_passphrase(read, line):
     assert verdict(secret, line.encode()) == "leak"
 
 
-@pytest.mark.parametrize("content", ["PASSWORD=hunter2", '"hunter2"', "aHVudGVyMg=="])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "PASSWORD=hunter2",
+        "VAULT=hunter2",
+        "Laptop: hunter2",
+        "hunter2 # the old vault",
+        '"hunter2"',
+        "aHVudGVyMg==",
+    ],
+)
 def test_wrapping_does_not_make_a_weak_passphrase_traceable(read, content):
     assert verdict(read(content), b"hunter2") == "inconclusive"
 
@@ -198,6 +210,15 @@ def test_listed_words_are_also_traced_as_one_line(read, per_line, numbered):
     words = [f"{n}. " * numbered + word for n, word in enumerate(WORDS.split(), 1)]
     lines = [" ".join(words[at : at + per_line]) for at in range(0, 12, per_line)]
     assert scan(amid(WORDS.encode()), [read("\r\n".join(lines))]).findings[0].length == len(WORDS)
+
+
+@pytest.mark.parametrize("template", ["{}", "PASSWORD={}", "A=b\nPW={}", "User: me\nPassword: {}"])
+def test_generated_password_is_traced_whole(read, template):
+    draw = random.Random(template)
+    for start in string.punctuation:
+        password = start + "".join(draw.choices(string.printable[:94], k=24))
+        secret = read(template.format(password))
+        assert password.encode() in [secret.value, *secret.derived.values()]
 
 
 def test_every_secret_of_a_file_is_traced(read):

@@ -270,7 +270,7 @@ def test_doubtful_file_is_refused_without_quoting_it(read, tmp_path, content, ca
     "typed", [HEX, "hunter2", "walrus/juggles.txt", "walrus" * 900, "wal\0rus"], ids=range(5)
 )
 def test_secret_given_in_place_of_a_path_is_not_repeated(typed):
-    with pytest.raises(KeytraceError, match="cannot find the key file") as refusal:
+    with pytest.raises(KeytraceError, match="cannot read the key file: no such file") as refusal:
         read_key_file(typed)
     assert typed[:3] not in str(refusal.value)
     assert refusal.value.__context__ is None

@@ -122,5 +122,5 @@ def test_secret_typed_in_place_of_a_path_is_not_echoed(run_keytrace, tmp_path, a
     )
     done = run_keytrace(*arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
-    assert "cannot find" in done.stderr
+    assert "no such file" in done.stderr
     assert "walrus" not in done.stderr

@@ -1,17 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""A key in base64 or base32 (RFC 4648), on one line or wrapped."""
+"""A key in base64 or base32 (RFC 4648), on one line or wrapped, or in Base58 or Z85."""
 
 import base64
 import re
+import string
 from contextlib import suppress
 
 from keytrace.scanners.keyfile.key import KIND_BY_SIZE
+from keytrace.scanners.keyfile.notations.checksummed import decode_base58
 
 _DIGITS = re.compile(r"[A-Za-z0-9+/_-]+={0,2}")
 _SHORTEST_LINE = 32
 _WORD = re.compile(r"([A-Za-z0-9+/_-]{22,})(==)?")
 _LONG_WORD = 40
-_BASE32 = re.compile(r"[A-Z2-7]{16,}=*|(?=.*[2-7=])[a-z2-7]{16,}=*")
+_SHORTEST_KEY = 8
+_STRUCTURE = re.compile(r"""[\s"':;.,<>{}\[\]]|^\$\w+\$""")
+_BASE32 = re.compile(r"[A-Z2-7]{13,}=*|(?=.*[2-7=])[a-z2-7]{16,}=*")
+_Z85_DIGITS = f"{string.digits}{string.ascii_letters}.-:+=^!/*?&<>()[]{{}}@%$#"
+_Z85 = re.compile(f"[{re.escape(_Z85_DIGITS)}]{{40}}")
 _SHORT_TEXT = re.compile(rb"[!-~][ -~]{5,}\r?\n?")
 
 
@@ -37,7 +43,7 @@ def decodings(text: str) -> dict[str, bytes]:
     if data and (
         len(data) in KIND_BY_SIZE
         or holds_key(text)
-        or (has_both_cases and (len(data) >= 10 or is_short_text(data)))
+        or (has_both_cases and (len(data) >= _SHORTEST_KEY or is_short_text(data)))
     ):
         found["base64-decoded"] = data
     is_grouped = re.fullmatch(r"(?:\w{4}[ -])+\w{1,4}|[\w=\n]+", text)
@@ -46,7 +52,16 @@ def decodings(text: str) -> dict[str, bytes]:
         digits = digits.rstrip("=")
         with suppress(ValueError):
             found["base32-decoded"] = base64.b32decode(digits + "=" * (-len(digits) % 8), True)
+    if has_both_cases and len(data := decode_base58(text)) in (32, 64):
+        found["Base58-decoded"] = data
+    if has_both_cases and _Z85.fullmatch(text):
+        with suppress(OverflowError):
+            found["Z85-decoded"] = b"".join(_z85_word(text[at : at + 5]) for at in range(0, 40, 5))
     return found
+
+
+def _z85_word(digits: str) -> bytes:
+    return sum(_Z85_DIGITS.index(c) * 85**place for place, c in enumerate(digits[::-1])).to_bytes(4)
 
 
 def is_short_text(data: bytes) -> bool:
@@ -54,8 +69,10 @@ def is_short_text(data: bytes) -> bool:
 
 
 def is_most_of(line: str) -> bool:
-    """Whether a line is one random word, with no more than a sign or two around it."""
-    return not parse(line) and holds_key(line) and len(line) - len(_longest_word(line)) <= 4
+    """Whether a line is one random word among signs, as a generated password can be."""
+    rest = line.replace(_longest_word(line), " ", 1)
+    is_plain = len(rest) <= 5 or not (_STRUCTURE.search(line) or holds_key(rest))
+    return not parse(line) and holds_key(line) and is_plain
 
 
 def _longest_word(text: str) -> str:

@@ -9,10 +9,12 @@ from keytrace.scanners.keyfile.key import ONLY_PUBLIC, Key, Unusable
 _BECH32_DIGITS = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
 _GENERATOR = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
 _CHECK_DIGITS = 6
-_BECH32 = re.compile(r"(age-secret-key-(?:pq-)?|age-plugin-[\w-]+-|nsec|age|npub)1([0-9a-z]{40,})")
+_BECH32 = re.compile(
+    r"(age-secret-key-(?:pq-)?|age-plugin-[\w-]{1,32}-|nsec|age|npub)1([0-9a-z]{40,})"
+)
 
 _BASE58_DIGITS = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
-_BASE58 = re.compile(f"[{_BASE58_DIGITS}]{{51,112}}")
+_BASE58 = re.compile(f"[{_BASE58_DIGITS}]{{43,112}}")
 
 
 def is_among(text: str) -> bool:
@@ -22,7 +24,7 @@ def is_among(text: str) -> bool:
 def parse(text: str) -> Key | None:
     if match := _BECH32.fullmatch(text.lower()):
         return _from_bech32(text, *match.groups())
-    return _from_base58(text) if _BASE58.fullmatch(text) else None
+    return _from_base58(text)
 
 
 def _from_bech32(text: str, prefix: str, digits: str) -> Key:
@@ -48,10 +50,18 @@ def _checksum(prefix: str, values: list[int]) -> int:
     return check
 
 
+def decode_base58(text: str) -> bytes:
+    """Empty unless the text is in Base58 and long enough for a key."""
+    if not _BASE58.fullmatch(text):
+        return b""
+    number = sum(_BASE58_DIGITS.index(c) * 58**place for place, c in enumerate(reversed(text)))
+    zeros = len(text) - len(text.lstrip("1"))
+    return number.to_bytes(zeros + (number.bit_length() + 7) // 8)
+
+
 def _from_base58(text: str) -> Key | None:
     """Bitcoin's wallet import format, or an extended key (BIP 32)."""
-    number = sum(_BASE58_DIGITS.index(c) * 58**place for place, c in enumerate(reversed(text)))
-    data = number.to_bytes((number.bit_length() + 7) // 8)
+    data = decode_base58(text)
     payload = data[:-4]
     if hashlib.sha256(hashlib.sha256(payload).digest()).digest()[:4] != data[-4:]:
         return None

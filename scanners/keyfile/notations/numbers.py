@@ -11,7 +11,7 @@ from keytrace.scanners.keyfile.notations import hex_dump, hex_text
 
 _ARRAY = re.compile(r"[\w\[\] .&!<>]{0,32}?[({\[]+\s*(-?\d[\s\w,-]{15,})[)}\]]+;?")
 _CAST = re.compile(r"\((?:byte|char|uint8_t)\)\s*")
-_BYTES_LITERAL = re.compile(r"""b(["']).*\\x.*\1""")
+_BYTES_LITERAL = re.compile(r"""b(["'])(?=.*\\x).*\1""")
 _DECIMAL_LIST = re.compile(r"-?\d{1,3}(?:[\s,]+-?\d{1,3}){9,},?")
 _OCTAL_WORDS = re.compile(
     r"[01][0-7]{5}(?:\s+[01][0-7]{5}){7,}|[0-3][0-7]{2}(?:\s+[0-3][0-7]{2}){15,}"
