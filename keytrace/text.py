@@ -5,8 +5,6 @@ import json
 import os
 from pathlib import Path
 
-from keytrace.errors import KeytraceError
-
 LONGEST_LINE = 4096
 
 
@@ -25,7 +23,7 @@ def one_line(text: str) -> str:
 def require_secret_file(path: str | Path, what: str) -> None:
     """A name that leads to no file may be the secret itself, so no message may repeat it."""
     if not os.path.lexists(path):
-        raise KeytraceError(
+        raise FileNotFoundError(
             f"cannot read {what}: no such file is within reach. Its name is not shown, in case it "
             "is the secret itself. Put the secret in a file, and check the path to it."
         )

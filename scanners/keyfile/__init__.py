@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 def read_key_file(path: str | os.PathLike[str]) -> Secret:
     """Read a key, named after the file without its suffix, and log how it was read."""
     path = Path(path)
-    require_secret_file(path, "the key file")
+    try:
+        require_secret_file(path, "the key file")
+    except FileNotFoundError as missing:
+        raise KeytraceError(str(missing)) from None
     shown = printable(str(path))
     try:
         with path.open("rb") as file:

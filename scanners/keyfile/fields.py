@@ -13,7 +13,7 @@ from keytrace.scanners.keyfile import labels
 from keytrace.scanners.keyfile.key import ENCRYPTED, LEAVE_ONLY_THE_KEY, Unusable
 from keytrace.scanners.keyfile.notations import checksummed
 
-_COMMENT = re.compile(r"#(?!define )|//|;\s|/\*.*\*/$|(?:REM|rem) ")
+_COMMENT = re.compile(r"#(?!define |\d)|//|;\s|/\*.*\*/$|(?:REM|rem) ")
 _C_COMMENT = re.compile(r"^[ \t]*/\*(?:(?!/\*).)*?\*/", re.DOTALL | re.MULTILINE)
 _ARRAY = re.compile(r"(?:=\s*)?[{\[]\s*(?:\(byte\) ?)?-?\d[^{}\[\]]*[}\]]")
 _SECTION = re.compile(r"\[+[\w .\"-]+\]+|---|[{}];?")

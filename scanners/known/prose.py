@@ -82,7 +82,7 @@ def judge_part(
 
     if in_text:
         telling = (last > 0 and torn) or ((beats_chance or last > 0) and wording >= _SENTENCE)
-        is_tail = torn and not cut_right and words > 1 and wording >= _TWO_WORDS
+        is_tail = torn and not cut_right and wording >= _TWO_WORDS
         doubtful = is_tail or (words > 1 and wording >= _THREE_WORDS) or wording >= _SENTENCE
     else:
         telling = (
@@ -92,10 +92,9 @@ def judge_part(
             or (torn and has_an_end and words > 1 and wording >= _TWO_WORDS)
         )
         is_remnant = has_an_end and at_tear != _TEXT and beside != _TEXT and wording >= _ONE_WORD
-        is_long_word = torn and min(bits // 2, (right - left) // unit) >= _LONG_WORD
-        doubtful = (words > 1 and wording >= _TWO_WORDS) or (
-            is_remnant and (words > 1 or is_long_word)
-        )
+        is_cut = torn or _class_of(_character(content, left + shift, unit)) == _SEPARATOR
+        is_long_word = is_cut and min(bits // 2, (right - left) // unit) >= _LONG_WORD
+        doubtful = wording >= _TWO_WORDS or (is_remnant and (words > 1 or is_long_word))
     return (TELLING if telling else ORDINARY if doubtful else grade), start, end
 
 
@@ -174,18 +173,18 @@ def _character_bits(code: int, unit: int) -> int:
 def _surroundings(data: Array, segment: Any, edge: int, step: int) -> int:
     """Whether a sentence or a table of strings goes on beyond the character at `edge`.
 
-    Each way to be text fits random bytes less than once in 300.
+    Eight random bytes pass for text about once in 250.
     """
     unit, printable, letters = abs(step), 0, 0
-    script = _character(data, edge, unit) >> 8
+    own = _character(data, edge, unit)
     for distance in range(1, _CONTEXT + 1):
         position = edge + distance * step
-        if not segment.start < position < segment.end - unit:
+        if not segment.start + 1 < position < segment.end - unit:
             break
         code = _character(data, position, unit)
-        if code and not _is_printable(data, position, unit, script):
+        if code and not _is_printable(data, position, unit, own >> 8):
             return _TEXT if printable >= 7 else _UNCLEAR if printable >= 2 else _BINARY
-        printable += code != 0
+        printable += code != 0 and (code < 0x80 or own >= 0x80)
         letters += code == 0x20 or 0x61 <= code <= 0x7A
         if letters == distance == 3:
             return _TEXT
@@ -199,6 +198,7 @@ def _is_printable(data: Array, position: int, unit: int, script: int) -> bool:
         return 0x20 <= code < 0x7F or 0x09 <= code <= 0x0D
     if unit > 1:
         return code >> 8 == script or (script >= 0x30 and 0x3000 <= code < 0xA000)
-    if code < 0xC0:
-        return bool(load8(data, position - 1) >= 0x80)
-    return bool(load8(data, position + 1) & 0xC0 == 0x80)
+    if code >= 0xC0:
+        return bool(0xC2 <= code < 0xF0 and load8(data, position + 1) & 0xC0 == 0x80)
+    before, lead = load8(data, position - 1), load8(data, position - 2)
+    return bool(0xC2 <= before < 0xF0 or (before & 0xC0 == 0x80 and 0xE0 <= lead < 0xF0))

@@ -272,8 +272,7 @@ def test_doubtful_file_is_refused_without_quoting_it(read, tmp_path, content, ca
 def test_secret_given_in_place_of_a_path_is_not_repeated(typed):
     with pytest.raises(KeytraceError, match="cannot read the key file: no such file") as refusal:
         read_key_file(typed)
-    assert typed[:3] not in str(refusal.value)
-    assert refusal.value.__context__ is None
+    assert typed[:3] not in f"{refusal.value} {refusal.value.__context__}"
 
 
 def test_file_that_cannot_be_read_is_named(tmp_path):

@@ -59,7 +59,10 @@ def test_what_free_leaves_is_a_leak(text):
     assert {verdict(text, freed(text.encode(), seed)) for seed in range(20)} == {"leak"}
 
 
-@pytest.mark.parametrize("text", ["purple walruses like jam", "purplewalrusesjugglebadlyx"])
+@pytest.mark.parametrize(
+    "text",
+    ["purple walruses like jam", "my purple walrus somersaults", "purplewalrusesjugglebadlyx"],
+)
 def test_short_remnant_is_inconclusive(text):
     assert verdict(text, freed(text.encode())) == "inconclusive"
 
@@ -82,6 +85,10 @@ def test_long_part_outside_any_text_is_a_leak(part):
 )
 def test_words_that_ordinary_text_explains_are_no_leak(text, expected):
     assert verdict("the configuration directory smells of fish", amid(text)) == expected
+
+
+def test_word_too_long_for_a_dictionary_is_not_clean():
+    assert verdict("wifi password bluewhalesunrise", amid(b"bluewhalesunrise")) == "inconclusive"
 
 
 def test_flood_of_ordinary_words_hides_no_leak():

@@ -52,8 +52,8 @@ def decodings(text: str) -> dict[str, bytes]:
         digits = digits.rstrip("=")
         with suppress(ValueError):
             found["base32-decoded"] = base64.b32decode(digits + "=" * (-len(digits) % 8), True)
-    if has_both_cases and len(data := decode_base58(text)) in (32, 64):
-        found["Base58-decoded"] = data
+    if has_both_cases and len(number := decode_base58(text)) in (32, 64):
+        found["Base58-decoded"] = number
     if has_both_cases and _Z85.fullmatch(text):
         with suppress(OverflowError):
             found["Z85-decoded"] = b"".join(_z85_word(text[at : at + 5]) for at in range(0, 40, 5))
