@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from keytrace.cli import COULD_NOT_RUN, start_quickly
+from keytrace.cli import COULD_NOT_RUN, log_to_stderr, start_quickly
 from keytrace.errors import KeytraceError
 from keytrace.harness.cache import cached
 from keytrace.harness.kernel import built_kernels
@@ -27,6 +27,7 @@ PHYSICAL_STACKERS = (
 
 def main() -> None:
     start_quickly()
+    log_to_stderr()
     parser = argparse.ArgumentParser(
         "keytrace-vol",
         usage="%(prog)s [--vmlinux FILE] [--print-options] VOL-ARGUMENT...",

@@ -102,7 +102,7 @@ def test_key_that_is_in_every_image_gives_no_verdict(kernel, run_keytrace, tmp_p
         (["short.hex"], "short.hex is not TOML"),
         (["--shard", "3/2"], "--shard takes I/N"),
         (["--key-file", "short.hex"], "an AES key has 16, 24 or 32 bytes, and this one has 20"),
-        (["--key-file", "absent"], "absent"),
+        (["--key-file", "absent"], "no such file"),
         (["--kernel-source", "absent"], "absent does not exist"),
         (["--kernel-source", "."], "holds no Linux source"),
         (["--out", "short.hex/results"], "Not a directory"),
