@@ -14,7 +14,7 @@ from keytrace.scanners.arrays import Array
 from keytrace.scanners.compiled import inline, kernel, load8, load32, popcount, subroutine
 
 # Given two neighbouring stored words, how many bytes on from the first their XOR is stored. It
-# comes before them in an encryption schedule, and after them in a decryption schedule.
+# comes before them in a schedule that is stored forward, and after them in one stored backward.
 DISTANCES = (-12, -20, -28, 20, 12, 36)
 KEY_WORDS = (4, 6, 8, 4, 6, 8)
 BLOCK = 256

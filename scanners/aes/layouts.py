@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The ways in which libraries store a schedule, and compiled access to one that is stored.
 
-A decryption schedule holds the round keys last to first, with InvMixColumns applied to all but
-the outer two, as in Linux's `key_dec` and OpenSSL. A word-swapped one holds each word as a
-big-endian number, as OpenSSL's C code does on a little-endian machine.
+A decryption schedule has InvMixColumns applied to all but the outer two round keys. Linux and
+OpenSSL store it backward, from the last round key to the first, and NSS stores it forward. Code
+for a CPU that decrypts without InvMixColumns, such as POWER8, stores the encryption schedule
+backward. A word-swapped schedule holds each word as a big-endian number, as OpenSSL's C code does
+on a little-endian machine.
 """
 
 from typing import Any, NamedTuple
@@ -30,17 +32,19 @@ subroutine(schedule.expand)
 class Layout(NamedTuple):
     nk: int
     decrypt: bool
+    backward: bool
     swapped: bool
 
     @property
     def name(self) -> str:
-        return ("decrypt" if self.decrypt else "encrypt") + ("-swapped" if self.swapped else "")
+        usual, unusual = ("decrypt", "-forward") if self.decrypt else ("encrypt", "-backward")
+        return usual + unusual * (self.decrypt != self.backward) + "-swapped" * self.swapped
 
 
 @inline
 def slot_of(layout: Layout, index: int) -> int:
     """Which stored word holds word `index` of the schedule. It is its own inverse."""
-    if layout.decrypt:
+    if layout.backward:
         return word_count(layout.nk) - 4 - (index & ~3) + (index & 3)
     return index
 

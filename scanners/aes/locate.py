@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Locating AES schedules: around each candidate, every start and byte order is scored."""
+"""Locating AES schedules: around each candidate, every start and layout is scored."""
 
 from typing import Any
 
@@ -28,6 +28,7 @@ LOCATION = np.dtype(
         ("last", "i4"),
         ("nk", "i4"),
         ("decrypt", "?"),
+        ("backward", "?"),
         ("swapped", "?"),
         ("fingerprint", "i8"),  # of the key; equal for copies of an undamaged schedule
     ],
@@ -51,31 +52,36 @@ def _stored_range(start: int, layout: Layout, first: int, last: int) -> tuple[in
 
 
 @inline
-def _usual_start(hit: int, nk: int, decrypt: bool) -> int:
+def _usual_start(hit: int, nk: int, decrypt: bool, backward: bool) -> int:
     """The scan runs forwards, so an undamaged schedule is mostly hit at its first relations."""
-    return hit - (16 if decrypt else 4 * nk)
+    return hit - (16 if decrypt else 0) - (0 if backward else 4 * nk)
 
 
 @subroutine
 def _place(
     data: Array, segment: Any, hit: int, nk: int, distance: int
-) -> tuple[int, int, bool, int, int]:
-    """Find the schedule that best explains a hit: evidence, start, swapped, first, last."""
-    size, decrypt = 4 * word_count(nk), distance > 0
-    best = (0, 0, False, 0, 0)
-    usual = _usual_start(hit, nk, decrypt)
-    for start in range(min(usual + 3, segment.end - size), max(hit - size, segment.start - 1), -1):
-        if start == usual - 16 and not is_promising(data, hit, distance):
+) -> tuple[int, int, Layout, int, int]:
+    """Find the schedule that best explains a hit: evidence, start, layout, first, last."""
+    size, backward = 4 * word_count(nk), distance > 0
+    best = (0, 0, Layout(nk, backward, backward, False), 0, 0)
+    # The rarer layout comes second, so that only promising hits pay for it.
+    for decrypt in (backward, not backward):
+        usual = _usual_start(hit, nk, decrypt, backward)
+        lowest = max(hit - size, segment.start - 1)
+        for start in range(min(usual + 3, segment.end - size), lowest, -1):
+            if start == usual - 16 and not is_promising(data, hit, distance):
+                return best
+            for swapped in (False, True):
+                layout = Layout(nk, decrypt, backward, swapped)
+                if is_exact(data, start, layout):
+                    return 7 * size, start, layout, 0, size // 4
+        if not is_promising(data, hit, distance):
             return best
-        for swapped in (False, True):
-            if is_exact(data, start, Layout(nk, decrypt, swapped)):
-                return 7 * size, start, swapped, 0, size // 4
 
-    if not is_promising(data, hit, distance):
-        return best
-    for start in range(hit, hit + 6 - size, -1):
-        for swapped in (False, True):
-            layout = Layout(nk, decrypt, swapped)
+    # An unaligned schedule can be hit a little before its first relation.
+    for start in range(hit + 2, hit + 6 - size, -1):
+        for variant in range(4):
+            layout = Layout(nk, backward != (variant > 1), backward, variant % 2 == 1)
             anchor = slot_of(layout, (hit + 6 - start) >> 2)
             if anchor < nk or STEPS[nk, anchor] != LINEAR:
                 continue
@@ -89,7 +95,7 @@ def _place(
                 sbox >= _STRONG_SBOX_EVIDENCE
                 or distinct_bytes(data, low, 48) >= _MIN_DISTINCT_OF_48
             ):
-                best = (evidence, start, swapped, first - nk, last + 1)
+                best = (evidence, start, layout, first - nk, last + 1)
     return best
 
 
@@ -100,11 +106,10 @@ def _examine(data: Array, segment: Any, hit: int, location: Any) -> int:
         distance, nk = DISTANCES[relation], KEY_WORDS[relation]
         if not relation_holds(data, hit, distance):
             continue
-        evidence, start, swapped, first, last = _place(data, segment, hit, nk, distance)
+        evidence, start, layout, first, last = _place(data, segment, hit, nk, distance)
         if evidence:
-            layout = Layout(nk, distance > 0, swapped)
             location.start, location.first, location.last = start, first, last
-            location.nk, location.decrypt, location.swapped = layout
+            location.nk, location.decrypt, location.backward, location.swapped = layout
             location.fingerprint = plain_word(data, start, layout, first) << 32 | plain_word(
                 data, start, layout, first + nk - 1
             )
@@ -118,7 +123,7 @@ def _recognise(data: Array, segment: Any, hit: int, earlier: Any, location: Any)
     size = 4 * word_count(earlier.nk)
     if 4 * (earlier.last - earlier.first) != size:
         return 0
-    usual = _usual_start(hit, earlier.nk, earlier.decrypt)
+    usual = _usual_start(hit, earlier.nk, earlier.decrypt, earlier.backward)
     for start in range(min(usual + 3, segment.end - size), max(usual - 8, segment.start - 1), -1):
         if load64(data, start) == load64(data, earlier.start):
             difference = np.uint64(0)
@@ -130,6 +135,7 @@ def _recognise(data: Array, segment: Any, hit: int, earlier: Any, location: Any)
                 location.start, location.first, location.last = start, 0, earlier.last
                 location.nk, location.fingerprint = earlier.nk, earlier.fingerprint
                 location.decrypt, location.swapped = earlier.decrypt, earlier.swapped
+                location.backward = earlier.backward
                 return start + size
     return 0
 

@@ -50,7 +50,7 @@ class Fit:
 
 def read_stored(raw: bytes, layout: Layout) -> Array:
     rounds = np.frombuffer(raw, ">u4" if layout.swapped else "<u4").reshape(-1, 4)
-    return (rounds[::-1] if layout.decrypt else rounds).astype(np.int64).ravel()
+    return (rounds[::-1] if layout.backward else rounds).astype(np.int64).ravel()
 
 
 def fit(key: bytes, stored: Array, layout: Layout) -> Fit | None:
@@ -59,7 +59,7 @@ def fit(key: bytes, stored: Array, layout: Layout) -> Fit | None:
     if layout.decrypt:
         expected[4:-4] = unmix_column(expected[4:-4])
     wrong = np.bitwise_count((expected ^ stored).astype("<u4").view(np.uint8)).reshape(-1, 16)
-    if layout.decrypt:
+    if layout.backward:
         wrong = wrong[::-1]
     # Decay seldom takes three bits from one byte, while most foreign bytes are that far off.
     present = ((wrong >= 3).sum(axis=1) <= 2).tobytes()

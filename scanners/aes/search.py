@@ -56,7 +56,7 @@ class ScheduleSearch:
         return np.concatenate([taken, new])
 
     def _describe(self, batch: Batch, location: "_Location") -> Finding:
-        layout = Layout(location.nk, location.decrypt, location.swapped)
+        layout = Layout(location.nk, location.decrypt, location.backward, location.swapped)
         size = 4 * word_count(layout.nk)
         stored = repair.read_stored(batch.read(location.segment, location.start, size), layout)
         key = repair.repair(stored, layout, location.first, location.last)
@@ -91,5 +91,6 @@ class _Location:
     last: int
     nk: int
     decrypt: bool
+    backward: bool
     swapped: bool
     fingerprint: int

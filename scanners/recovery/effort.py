@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, product
 
 from keytrace.scanners.aes.layouts import Layout
 from keytrace.scanners.recovery.candidates import Candidate
@@ -92,10 +92,12 @@ class Effort:
                 yield candidate, cause
 
     def _attempt(self, candidate: Candidate, width: int, number: int) -> None:
-        if candidate.shape.decrypt:
+        shape = candidate.shape
+        if shape.decrypt:
             width = min(width, _DECRYPT_WIDTH)
-        for swapped in (False, True):
-            layout = candidate.shape._replace(swapped=swapped)
+        readings = (True, False) if shape.backward else (shape.decrypt,)
+        for decrypt, swapped in product(readings, (False, True)):
+            layout = shape._replace(decrypt=decrypt, swapped=swapped)
             fit = repair(candidate.stored, layout, width, number, self._deadline)
             if fit and fit.is_explained:
                 self._settled.add(candidate)

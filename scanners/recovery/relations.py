@@ -6,8 +6,13 @@ from functools import cache
 from keytrace.scanners.aes.layouts import Layout, is_mixed
 from keytrace.scanners.aes.schedule import LINEAR, STEPS, word_count
 
-SHAPES = tuple(Layout(nk, decrypt, False) for decrypt in (False, True) for nk in (4, 6, 8))
-"""The layouts that differ in where their relations lie."""
+SHAPES = tuple(
+    Layout(nk, decrypt, backward, False)
+    for decrypt, backward in ((False, False), (True, True), (True, False))
+    for nk in (4, 6, 8)
+)
+"""The layouts that are searched for. A backward encryption schedule has all the relations of a
+backward decryption schedule, and is found as one."""
 
 
 @cache

@@ -18,7 +18,7 @@ _FAR_FROM_EXPLAINED = 0.1
 
 def _in_schedule_order(stored: bytes, layout: Layout) -> Array:
     words = np.frombuffer(stored, ">u4" if layout.swapped else "<u4").astype(np.int64)
-    return words.reshape(-1, 4)[::-1].ravel() if layout.decrypt else words
+    return words.reshape(-1, 4)[::-1].ravel() if layout.backward else words
 
 
 def repair(stored: bytes, layout: Layout, width: int, attempt: int, deadline: float) -> Fit | None:

@@ -8,7 +8,11 @@ import random
 from keytrace.scanners.images import Image
 from keytrace.scanners.images.storage import extent_of
 
-LAYOUTS = ("encrypt", "encrypt-swapped", "decrypt", "decrypt-swapped")
+LAYOUTS = tuple(
+    order + words
+    for order in ("encrypt", "decrypt", "decrypt-forward", "encrypt-backward")
+    for words in ("", "-swapped")
+)
 GUEST_RAM = 128 << 20
 
 _OPENSSL = ctypes.CDLL(ctypes.util.find_library("crypto"))
@@ -45,6 +49,8 @@ def schedule(key, layout="encrypt"):
 
     forward = expand(_OPENSSL.AES_set_encrypt_key)
     stored = expand(_OPENSSL.AES_set_decrypt_key) if layout.startswith("decrypt") else forward
+    if "-forward" in layout or "-backward" in layout:
+        stored = b"".join(words_of(stored, 16)[::-1])
     # OpenSSL's word order depends on how it was built.
     is_swapped = not forward.startswith(key)
     return swap(stored, 4) if is_swapped != layout.endswith("swapped") else stored

@@ -99,7 +99,7 @@ def test_four_round_keys_give_the_key(size, layout, background, part):
 
 
 @every_size
-@pytest.mark.parametrize("layout", ["encrypt", "decrypt"])
+@pytest.mark.parametrize("layout", ["encrypt", "decrypt", "decrypt-forward"])
 def test_schedule_split_between_distant_pages_gives_the_key(size, layout):
     key = key_of(size)
     stored = schedule(key, layout)

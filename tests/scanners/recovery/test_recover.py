@@ -42,7 +42,7 @@ def memory():
 @pytest.mark.parametrize("rate", [0, 0.05, 0.3])
 def test_every_size_and_layout_is_found_at_any_offset(memory, rate, ground):
     planted = [
-        (1001 + 16_001 * index, key_of(size, index), layout)
+        (1001 + 8001 * index, key_of(size, index), layout)
         for index, (size, layout) in enumerate((s, la) for s in (16, 24, 32) for la in LAYOUTS)
     ]
     image = plant(memory, *((at, schedule(key, layout)) for at, key, layout in planted))
