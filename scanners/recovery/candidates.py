@@ -60,16 +60,13 @@ class CandidateSearch:
         survey(batch.data, densities)
         size = max(self._image_size or 0, self._bytes, len(batch.data))
         threshold = max(self.best_dropped, _chance_score(size) + _KEPT_MARGIN)
-        found, inside = [], [densities[:0]]
-        for index, segment in enumerate(batch.segments):
-            inside.append(
-                densities[-(-segment["start"] // STRIDE) : _windows_before(segment["end"])]
-            )
+        found = []
+        for index in range(len(batch.segments)):
             for shape in SHAPES:
                 for start, score in _hits(batch, index, shape, densities, threshold):
                     stored = batch.read(index, start, 4 * word_count(shape.nk))
                     found.append(Candidate(*batch.locate(index, start), shape, stored, score))
-        return Fading.of(batch, np.concatenate(inside)), found
+        return Fading.of(batch, densities), found
 
     def collect(self, batch: Batch, examined: tuple[Fading, list[Candidate]], /) -> None:
         fading, found = examined
@@ -97,10 +94,6 @@ def _hits(
     starts = range(own_start, min(own_end, end - size + 1))
     located = locate(batch.data, starts, shape, densities, threshold)
     return list(located[np.argsort(-located["score"])[: _MOST + 1]].tolist())
-
-
-def _windows_before(end: int) -> int:
-    return (end - WINDOW) // STRIDE + 1
 
 
 def _chance_score(size: int) -> float:

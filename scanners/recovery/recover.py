@@ -69,7 +69,7 @@ def recover(
     is_located = report.format == "raw" and report.bytes_scanned in _SCHEDULE_SIZES
     if not (findings or unresolved or is_located) and (doubt := search.fading.doubt(decay)):
         shortfalls.append(f"no AES schedule found, but {doubt}")
-    verdict, reason = _judge(findings, shortfalls, report)
+    verdict, reason = _judge(findings, shortfalls, report, _why_clean(is_located, decay))
     return Recovery(
         verdict=verdict,
         reason=reason,
@@ -84,7 +84,7 @@ def _search(
     source: str | os.PathLike[str] | bytes, raw: bool, progress: Progress | None
 ) -> tuple[CandidateSearch, ImageReport]:
     with (
-        nullcontext(image_from_bytes(source, "memory"))
+        nullcontext(image_from_bytes(source, "memory", raw=raw))
         if isinstance(source, bytes)
         else open_image(source, raw=raw)
     ) as image:
@@ -135,7 +135,7 @@ def _shortfalls(search: CandidateSearch, effort: Effort, places: list[Unresolved
 
 
 def _judge(
-    findings: list[RecoveredKey], shortfalls: list[str], report: ImageReport
+    findings: list[RecoveredKey], shortfalls: list[str], report: ImageReport, why_clean: str
 ) -> tuple[Verdict, str]:
     if findings:
         keys = _count(len({finding.key for finding in findings}), "key")
@@ -143,7 +143,15 @@ def _judge(
     doubts = [*shortfalls, *report.problems]
     if doubts:
         return "inconclusive", " ".join(doubts)
-    return "clean", "no AES schedule found, and the image has not decayed enough to hide one"
+    return "clean", why_clean
+
+
+def _why_clean(is_located: bool, decay: float | None) -> str:
+    if is_located:
+        return "these bytes are no AES schedule"
+    if decay is not None:
+        return f"no AES schedule found, and the given decay of {decay:.0%} would not hide one"
+    return "no AES schedule found, and no part of the image looks like a faded one"
 
 
 def _count(number: int, noun: str) -> str:

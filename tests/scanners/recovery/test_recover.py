@@ -120,6 +120,15 @@ def test_intact_memory_without_a_schedule_is_clean(memory):
     assert recover(memory, budget=AMPLE).verdict == "clean"
 
 
+@pytest.mark.parametrize("ground", [0, 1])
+@pytest.mark.parametrize("rate", [0.34, 0.4, 0.45, 0.5, 0.9])
+def test_lone_decayed_schedule_in_intact_memory_is_not_clean(memory, rate, ground):
+    for seed, layout in enumerate(LAYOUTS):
+        stored = decayed(schedule(key_of(16), layout), rate, seed, ground=ground)
+        image = plant(memory, (150_001 + seed, stored))
+        assert recover(image, budget=AMPLE if rate < 0.9 else 0.2).verdict != "clean"
+
+
 @pytest.mark.parametrize(("rate", "ground"), [(0.3, 0), (0.3, 1), (0.1, 1)])
 def test_decayed_memory_without_a_schedule_is_clean_once_its_rate_is_known(memory, rate, ground):
     image = decayed(memory, rate, ground=ground)
