@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from keytrace.scanners import batch, spans
 from keytrace.scanners.batch import Batch
+from keytrace.scanners.blankness import Blankness
 from keytrace.scanners.images import Image
 from keytrace.scanners.known.chance import searched_bytes
 from keytrace.scanners.spans import Seams, Span
@@ -26,7 +27,8 @@ class Search(Protocol):
 
 class Pipeline:
     def __init__(self, searches: Sequence[Search], margin: int, threads: int) -> None:
-        self._searches = searches
+        self._blankness = Blankness()
+        self._searches: list[Search] = [*searches, self._blankness]
         self._margin = margin
         self._threads = threads
         self._seams = Seams(margin)
@@ -49,6 +51,12 @@ class Pipeline:
             for joined in self._seams.take(batch.CAPACITY, everything=True):
                 self._submit(pool, joined, image)
             self._collect(leave=0)
+        is_unexplained = self.bytes_read and not (image.may_be_blank or image.problems)
+        if is_unexplained and (content := self._blankness.content):
+            self.problems.append(
+                f"{image.path} holds {content}, so the capture failed or the memory was wiped "
+                "before it. Capture again."
+            )
         if missed := self._seams.missed():
             self.problems.append(
                 f"{image.path} stores neighbouring ranges too far apart to be joined, in {missed} "

@@ -41,8 +41,9 @@ def scan(
 ) -> ScanResult:
     """Scan a path ("-" is stdin), a blob of bytes or an open image. Safe from several threads.
 
-    `markers` are public strings to be counted; they never affect the verdict. `raw` reads a file
-    as plain bytes whatever it looks like. `max_findings` caps each sort of finding.
+    `markers` are public strings to be counted; they never affect the verdict. `raw` reads the
+    image as plain bytes whatever it looks like, and lets a blob be all zeros, as registers may be.
+    `max_findings` caps each sort of finding.
     `symbols` is the vmlinux that ran in the image, by which findings get their owners.
     """
     markers = markers or {}
@@ -104,7 +105,7 @@ def _opened(
     if isinstance(image, Image):
         return nullcontext(image)
     if isinstance(image, bytes):
-        return nullcontext(image_from_bytes(image, "memory"))
+        return nullcontext(image_from_bytes(image, "memory", raw=raw))
     return open_image(image, raw=raw)
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LicenseRef-VSL-1.0
-"""Volatility's knowledge of where physical memory lies in Windows crash dumps and VMware's files.
+"""Volatility's knowledge of where physical memory lies in Windows crash dumps.
 
 Only the map is taken from it. Its own scan drops a chunk that it cannot read, without a word.
 """
@@ -7,14 +7,12 @@ Only the map is taken from it. Its own scan drops a chunk that it cannot read, w
 from typing import Any
 
 from volatility3.framework import contexts, exceptions, interfaces
-from volatility3.framework.layers import crash, vmware
+from volatility3.framework.layers import crash
 
+from keytrace.scanners.images.segments import Segment
 from keytrace.scanners.images.storage import Storage
 
-Segment = tuple[int, int, int]
-"""An offset in the file, a size, and a physical address."""
-
-_BITMAP_DUMP = 5
+_BITMAP_DUMP, _LIVE_BITMAP_DUMP = 5, 6
 
 
 class _StorageLayer(interfaces.layers.DataLayerInterface):  # type: ignore[misc]
@@ -46,28 +44,28 @@ def crash_dump_segments(dump: Storage) -> tuple[list[Segment], bool]:
     """The segments, and whether Windows meant them to be all of RAM."""
     is_64_bit = dump.read(4, 4) == b"DU64"
     kind = crash.WindowsCrashDump64Layer if is_64_bit else crash.WindowsCrashDump32Layer
-    layer = _stack(kind, base_layer=dump)
+    context = contexts.Context()
+    context.add_layer(_StorageLayer(context, "file", dump))
+    context.config["memory.base_layer"] = "file"
+    layer = _with_live_dumps(kind)(context, "memory", "memory")
     # A bitmap's header is signed FDMP in a full dump, and SDMP in a summary.
     signature = dump.read(layer.headerpages * 4096, 4)
     return _segments(layer), layer.dump_type != _BITMAP_DUMP or signature == b"FDMP"
 
 
-def vmware_segments(snapshot: Storage, memory: Storage) -> list[Segment]:
-    try:
-        return _segments(_stack(vmware.VmwareLayer, base_layer=memory, meta_layer=snapshot))
-    except vmware.VmwareFormatException as error:
-        # A machine whose RAM ends below the PCI hole has no regions.
-        if "not split into regions" not in str(error):
-            raise
-        return [(0, memory.size, 0)]
+def _with_live_dumps(kind: Any) -> Any:
+    """A dump of a running kernel has a type of its own, and the layout of any bitmap dump."""
 
+    class Layer(kind):  # type: ignore[misc]
+        supported_dumptypes = (*kind.supported_dumptypes, _LIVE_BITMAP_DUMP)
+        dump_type: int
 
-def _stack(kind: Any, **files: Storage) -> Any:
-    context = contexts.Context()
-    for name, storage in files.items():
-        context.add_layer(_StorageLayer(context, name, storage))
-        context.config[f"memory.{name}"] = name
-    return kind(context, "memory", "memory")
+        def _load_segments(self) -> None:
+            if self.dump_type == _LIVE_BITMAP_DUMP:
+                self.dump_type = _BITMAP_DUMP
+            super()._load_segments()
+
+    return Layer
 
 
 def _segments(layer: Any) -> list[Segment]:

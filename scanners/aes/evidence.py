@@ -46,7 +46,9 @@ def _has_no_syndrome(data: Array, start: int, layout: Layout) -> bool:
 def is_exact(data: Array, start: int, layout: Layout) -> bool:
     # With InvMixColumns a constant, each branch compiles to a loop without the other's tests.
     if layout.decrypt:
-        return _has_no_syndrome(data, start, Layout(layout.nk, True, layout.backward, layout.swapped))
+        return _has_no_syndrome(
+            data, start, Layout(layout.nk, True, layout.backward, layout.swapped)
+        )
     return _has_no_syndrome(data, start, Layout(layout.nk, False, layout.backward, layout.swapped))
 
 

@@ -32,6 +32,8 @@ class Format:
     """It cannot be read in order, so a stream is spooled for it."""
     last_resort: bool = False
     """Its signature is not at the start, so any format that claims the start goes first."""
+    limits_its_ranges: bool = False
+    """It has a limit of its own on their number, so they may be of any size."""
     resembles: Matcher = lambda head: False
     """Its signature seems damaged. For formats that compress, and so hide keys from a raw scan."""
 

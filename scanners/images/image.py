@@ -37,3 +37,5 @@ class Image:
     """Reading an extent can add to these too: what cannot be read comes back as zeros."""
     wrappers: tuple[str, ...] = ()
     """What was unpacked to reach the format, outermost first, such as ("gzip",)."""
+    may_be_blank: bool = False
+    """Otherwise, memory that is all zeros or all ones counts as a failed capture."""

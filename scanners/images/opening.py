@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import BinaryIO
 
@@ -30,7 +30,7 @@ from keytrace.scanners.images.source import (
     StreamSource,
 )
 from keytrace.scanners.images.spool import spool
-from keytrace.scanners.images.storage import FileStorage, MemoryStorage
+from keytrace.scanners.images.storage import FileStorage, MemoryStorage, Storage
 
 MAX_WRAPPERS = 4
 
@@ -68,10 +68,15 @@ def open_image(
             yield _identify(name, _stream(file, problems), raw, random_access)
 
 
-def image_from_bytes(data: bytes, name: str) -> Image:
-    """Present a blob, such as a register dump, as a raw image. It may be empty."""
+def image_from_bytes(data: bytes, name: str, *, raw: bool = False) -> Image:
+    """Open an image that is held in memory.
+
+    `raw` is for a blob that is no image, such as registers or a log, and may rightly be blank.
+    """
     source = StoredSource(MemoryStorage(data), Problems(name))
-    return Image(name, _RAW.name, _RAW.read(source), len(data))
+    if raw or not data:
+        return Image(name, _RAW.name, _RAW.read(source), len(data), may_be_blank=True)
+    return replace(_identify("", source, raw=False, random_access=False), path=name)
 
 
 def _open_file(name: str) -> io.FileIO:
@@ -115,7 +120,8 @@ def _known_formats() -> list[Format | Wrapper]:
 
 
 def _identify(path: str, source: Source, raw: bool, random_access: bool) -> Image:
-    wrappers: list[tuple[str, Source]] = []
+    wrappers: list[tuple[Wrapper, Source]] = []
+    outermost = source
     found = _recognise(source, raw)
     while isinstance(found, Wrapper):
         if len(wrappers) == MAX_WRAPPERS:
@@ -126,22 +132,35 @@ def _identify(path: str, source: Source, raw: bool, random_access: bool) -> Imag
         source = spool(source) if found.random_access else source
         inner = found.unwrap(source)
         if inner.peek(1) or not (source.problems.messages or source.peek(1)):
-            wrappers.append((found.name, source))
+            wrappers.append((found, source))
             source, found = inner, _recognise(inner, raw)
         else:
             found = _give_up(found, source)
-    names = tuple(name for name, _ in wrappers)
+    names = tuple(wrapper.name for wrapper, _ in wrappers)
     check_digest = () if raw else watch_digest(path, names, source)
     source = spool(source) if found.random_access or random_access else source
+    if isinstance(source, StoredSource):
+        source.reopen = partial(_reopen, source.storage, source.problems.image_name, [])
+    elif isinstance(outermost, StoredSource):
+        steps = [wrapper for wrapper, _ in wrappers]
+        source.reopen = partial(_reopen, outermost.storage, source.problems.image_name, steps)
     extents = chain(
         _read(found, source),
         _leftovers(source, found.name, FILE_LAYER),
-        *(_leftovers(outer, name, name) for name, outer in reversed(wrappers)),
+        *(_leftovers(outer, wrapper.name, wrapper.name) for wrapper, outer in reversed(wrappers)),
         check_digest,
     )
     if (size := found.measure(source)) is not None:
         size += sum(extent.size for _, outer in wrappers for extent in outer.set_aside)
     return Image(path, found.name, extents, size, source.problems.messages, names)
+
+
+def _reopen(storage: Storage, name: str, wrappers: list[Wrapper]) -> StoredSource:
+    """Its problems are those of the first reading, and are not listed again."""
+    source: Source = StoredSource(storage, Problems(name))
+    for wrapper in wrappers:
+        source = wrapper.unwrap(spool(source) if wrapper.random_access else source)
+    return spool(source)
 
 
 def _recognise(source: Source, raw: bool) -> Format | Wrapper:
@@ -176,7 +195,8 @@ def _read(found: Format, source: Source) -> Iterator[Extent]:
     try:
         parts = PartCount(source.problems, "ranges")
         for extent in found.read(source):
-            parts.add(extent.size)
+            if not found.limits_its_ranges:
+                parts.add(extent.size)
             yield extent
     except Damage as damage:
         source.problems.report(str(damage))

@@ -38,6 +38,12 @@ def ranges(source: Source, signature: bytes) -> Iterator[Range]:
         raise cut_short(f"{len(header)} bytes into the range header at offset {source.position:#x}")
 
 
+def is_followed_at_once(source: Source, signature: bytes, end: int) -> bool:
+    """Whether the header that was just read has no bytes before that of a higher range."""
+    following = parse_range(source.peek(HEADER_SIZE), signature)
+    return following is not None and following.address >= end
+
+
 def find_headers(
     storage: Storage, signature: bytes, start: int, end: int
 ) -> Iterator[tuple[int, Range]]:

@@ -29,6 +29,8 @@ class Source(ABC):
         """The file or pipe that this was decompressed from."""
         self.set_aside: list[Extent] = []
         """What a wrapper passed over, but left out of the image inside it."""
+        self.reopen: Callable[[], StoredSource | None] = lambda: None
+        """The same bytes from their start, to be read in any order. A pipe has none."""
 
     @abstractmethod
     def read_at(self, offset: int, size: int) -> bytearray:

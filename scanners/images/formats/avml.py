@@ -14,7 +14,7 @@ from keytrace.scanners.images import codecs
 from keytrace.scanners.images.format import Format, starts_with
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
-from keytrace.scanners.images.ranges import HEADER_SIZE, ranges
+from keytrace.scanners.images.ranges import HEADER_SIZE, is_followed_at_once, ranges
 from keytrace.scanners.images.source import BLOCK_SIZE, Source
 from keytrace.scanners.images.storage import DecodedStorage, StoredExtent
 
@@ -35,8 +35,12 @@ class _Frame(NamedTuple):
 
 def _read(source: Source) -> Iterator[Extent]:
     for address, size in ranges(source, _SIGNATURE):
+        # A range of nothing but zeros may have only its header, or else an empty stream.
+        if is_followed_at_once(source, _SIGNATURE, address + size):
+            continue
         start = source.position
-        yield from _range(source, address, size)
+        if source.peek(_LENGTH_SIZE) != bytes(_LENGTH_SIZE):
+            yield from _range(source, address, size)
         length = source.position - start
         field = source.read(_LENGTH_SIZE)
         if len(field) < _LENGTH_SIZE:

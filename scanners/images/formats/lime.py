@@ -15,14 +15,21 @@ from keytrace.scanners.images.ranges import (
     HEADER_SIZE,
     Range,
     find_headers,
+    is_followed_at_once,
     pack_range,
     parse_range,
     ranges,
 )
-from keytrace.scanners.images.source import Source, StoredSource
-from keytrace.scanners.images.storage import Storage
+from keytrace.scanners.images.source import Source, StoredSource, StreamSource
+from keytrace.scanners.images.storage import Storage, StoredExtent
+from keytrace.scanners.images.zero_fill import SHORTEST_TAIL, filled_tails
 
 SIGNATURE = b"EMiL\x01\x00\x00\x00"
+
+_AVML_RANGE = 16 << 20
+"""AVML writes this format too, in ranges of this size."""
+_ROM = 16 << 20
+_TIMED_OUT = "which LiME may have written in place of RAM after one slow page."
 
 
 def range_header(address: int, size: int) -> bytes:
@@ -30,18 +37,62 @@ def range_header(address: int, size: int) -> bytes:
 
 
 def _read(source: Source) -> Iterator[Extent]:
-    for address, declared in ranges(source, SIGNATURE):
-        start, size = source.position, declared
-        if isinstance(source, StoredSource):
-            size = _true_size(source.storage, start, declared)
-        if size < declared:
-            source.problems.report(
-                f"has {size:,} of the {declared:,} bytes of the range at {address:#x}; "
-                "part of the capture is missing. Capture again, with timeout=0."
-            )
-        yield from source.take(size, address)
+    whole: list[Range] = []
+    ends_in_zeros = False
+    for address, size in _true_ranges(source):
+        start = source.position
+        if size >= SHORTEST_TAIL and not ends_in_zeros:
+            if isinstance(source, StreamSource):
+                # A stream holds all that it looks ahead at.
+                yield from source.take(size - SHORTEST_TAIL, address)
+            tail = source.read_at(start + size - SHORTEST_TAIL, SHORTEST_TAIL)
+            ends_in_zeros = tail == bytes(SHORTEST_TAIL)
+        given = source.position - start
+        yield from source.take(size - given, address + given)
         if (present := source.position - start) < size:
             raise cut_short(f"{present:,} bytes into the range at {address:#x}")
+        whole.append(Range(address, size))
+    if ends_in_zeros and _may_be_by_lime(whole):
+        _check_zero_tails(source)
+
+
+def _may_be_by_lime(whole: list[Range]) -> bool:
+    """Other writers have no time-out. Only a converted dump of a guest holds a PC's firmware."""
+    has_firmware = any(address + size == 1 << 32 and size <= _ROM for address, size in whole)
+    return not has_firmware and sum(size == _AVML_RANGE for _, size in whole) < 2
+
+
+def _true_ranges(source: Source) -> Iterator[Range]:
+    for address, declared in ranges(source, SIGNATURE):
+        if declared == _AVML_RANGE and is_followed_at_once(source, SIGNATURE, address + declared):
+            continue  # AVML found only zeros there.
+        size = declared
+        if isinstance(source, StoredSource):
+            size = _true_size(source.storage, source.position, declared)
+        if size < declared:
+            source.problems.report(
+                f"has {size:,} of the {declared:,} bytes of the range at {address:#x}, as when "
+                "LiME fails to write a page. Check the disk or the connection, and capture again."
+            )
+        yield Range(address, size)
+
+
+def _check_zero_tails(source: Source) -> None:
+    if not (again := source.reopen()):
+        source.problems.report(
+            f"has a range that ends in zeros, {_TIMED_OUT} To have them checked against the "
+            "kernel's tables, save it to a file and scan that."
+        )
+        return
+    extents = []
+    for address, size in _true_ranges(again):
+        extents.append(StoredExtent(again.storage, again.position, size, address))
+        again.skip(size)
+    for tail in filled_tails(extents):
+        source.problems.report(
+            f"has {len(tail):,} bytes of zeros from {tail.start:#x} to the end of their range, "
+            f"{_TIMED_OUT} Capture again, with timeout=0."
+        )
 
 
 def _true_size(storage: Storage, start: int, declared: int) -> int:

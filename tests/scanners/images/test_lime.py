@@ -3,10 +3,13 @@
 
 import gzip
 import hashlib
+import io
 import struct
 
 import cramjam
 import pytest
+
+from keytrace import UniformDecay, simulate_decay
 
 
 def header(address: int, size: int, magic: int = 0x4C694D45, version: int = 1) -> bytes:
@@ -44,6 +47,45 @@ def test_enormous_declared_size_is_only_a_cut(read, key, pack):
     found = read(pack(header(0x1000, 1 << 62) + key))
     assert found.find(key) == [("", 0x1000)]
     assert "ends 32 bytes into the range at 0x1000" in found.problems
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("address", [0x100000, 1 << 33])
+def test_range_that_ends_in_zeros_which_no_kernel_explains_is_a_problem(
+    read, memory, pack, address
+):
+    ranges = {1 << 32: memory(4096), address: memory(8192) + bytes(3 << 20)}
+    found = read(pack(lime(dict(sorted(ranges.items())))))
+    assert f"3,145,728 bytes of zeros from {address + 8192:#x}" in found.problems
+    assert found.layer() == ranges
+
+
+def test_zeros_that_lime_cannot_have_made_up_are_no_problem(read, memory):
+    assert not read(lime({0x1000: memory(8192) + bytes(3 << 20) + memory(4096)})).problems
+    by_avml = {number << 24: memory(4096).ljust(1 << 24, b"\0") for number in (1, 2)}
+    assert not read(lime(by_avml)).problems
+
+
+def test_simulated_decay_of_a_guest_with_idle_video_memory_is_sound(read, memory):
+    dump = avml({0xFD000000: memory(4096) + bytes(2 << 20), 0xFFFC0000: memory(1 << 18)})
+    simulate_decay(read(dump).image.path, aged := io.BytesIO(), UniformDecay(0.3))
+    found = read(aged.getvalue())
+    assert (found.image.format, found.problems) == ("lime", "")
+
+
+@pytest.mark.parametrize(
+    ("write", "empty"),
+    [
+        (avml, header(1 << 24, 1 << 24, 0x4C4D5641, 2)),
+        (avml, header(1 << 24, 1 << 24, 0x4C4D5641, 2) + bytes(8)),
+        (lime, header(1 << 24, 1 << 24)),
+    ],
+    ids=["header", "empty-stream", "uncompressed"],
+)
+def test_avml_range_of_zeros_needs_no_bytes(read, memory, write, empty):
+    low, high = {0x1000: memory(4096)}, {2 << 24: memory(4096)}
+    found = read(write(low) + empty + write(high))
+    assert (found.layer(), found.problems) == (low | high, "")
 
 
 def test_header_copied_into_ram_does_not_move_a_cut_range(read, memory, key):

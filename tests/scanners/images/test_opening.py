@@ -27,8 +27,8 @@ def test_raw_option_skips_detection(read, sample):
 
 
 @pytest.mark.parametrize("data", [b"", b"\x1f\x8b\x08 registers"])
-def test_blob_is_always_raw(contents, data):
-    assert b"".join(contents(image_from_bytes(data, "cpu0")).runs.values()) == data
+def test_raw_blob_is_given_as_it_is(contents, data):
+    assert b"".join(contents(image_from_bytes(data, "cpu0", raw=True)).runs.values()) == data
 
 
 @pytest.mark.parametrize("name", ["ok.lime.gz", "ok.avml", "qemu.elf", "qemu.kdump", "padded.img"])
@@ -108,7 +108,7 @@ def test_read_error_loses_only_the_bad_page(read, memory, monkeypatch):
         b"QEVM\0\0\0\3",
         b"\x7fELF\2\1\1",
         b"\x7fELF\2\1\1" + bytes(9) + b"\4\0",
-        gzip.compress(b"a small file"),
+        gzip.compress(b"a small file", mtime=0),
     ],
 )
 def test_raw_memory_that_starts_like_a_format_hides_nothing(read, key, signature, padding):
@@ -119,7 +119,7 @@ def test_raw_memory_that_starts_like_a_format_hides_nothing(read, key, signature
 def test_zip_is_refused_by_name(read, tmp_path):
     with zipfile.ZipFile(tmp_path / "a", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("ram", "key")
-    with pytest.raises(KeytraceError, match="is a zip"):
+    with pytest.raises(KeytraceError, match="Zip archive"):
         read(tmp_path / "a")
 
 
@@ -128,7 +128,7 @@ def test_zip_is_refused_by_name(read, tmp_path):
 def test_tar_is_refused_by_name(read, tmp_path, mode, dialect):
     with tarfile.open(tmp_path / "a", mode, format=dialect) as archive:
         archive.add(__file__)
-    with pytest.raises(KeytraceError, match="is a tar"):
+    with pytest.raises(KeytraceError, match="tar archive"):
         read(tmp_path / "a")
 
 
