@@ -131,7 +131,7 @@ def _scan_image(path: Path, trial: Traced, markers: dict[str, bytes]) -> ScanRes
 
 def _scan_fragments(fragments: Sequence[Fragment], trial: Traced, medium: str) -> ScanResult:
     """They are laid side by side and searched like memory."""
-    result = scan(b"".join(each.contents for each in fragments) or b"\0", trial.secrets)
+    result = scan(b"".join(each.contents for each in fragments) or b"\0", trial.secrets, raw=True)
     ends = list(accumulate(len(each.contents) for each in fragments))
     for found in result.findings:
         found.where = fragments[bisect_right(ends, found.address or 0)].where
