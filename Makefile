@@ -40,7 +40,7 @@ test-setup: setup
 	@sh scripts/install-packages.sh tests/tools.txt
 
 packages:
-	@sh scripts/install-packages.sh harness/tools.txt
+	@sh scripts/install-packages.sh harness/build/tools.txt
 
 .venv/installed: pyproject.toml constraints.txt | packages
 	$(PYTHON) -m venv .venv

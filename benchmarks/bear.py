@@ -10,10 +10,10 @@ import sys
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.tools import require_tools
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.build.tools import require_tools
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 from keytrace.targets import find_target
 from keytrace.targets.bear.manifest import CUBIEBOARD
 from keytrace.targets.bear.reference import (

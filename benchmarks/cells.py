@@ -8,11 +8,11 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from keytrace.harness.guest import boot
-from keytrace.scenarios.batch import Batch, Settings
-from keytrace.scenarios.runner import run_cell
-from keytrace.scenarios.scenario import select_cells
-from keytrace.targets.platforms import PC
+from keytrace.harness.machine.guest import boot
+from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.targets.sdk.platforms import PC
 
 
 async def measure(batch: Batch) -> None:

@@ -12,7 +12,7 @@ from statistics import median
 
 from benchmarks.native import FOLDER, native_program
 from keytrace.targets.ecc import programs
-from keytrace.targets.parts import CPUKEY
+from keytrace.targets.sdk.parts import CPUKEY
 
 TARGET_RATIO = 4
 PAPER_RATIO = 1.78

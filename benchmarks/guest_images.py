@@ -8,12 +8,12 @@ import sys
 import zlib
 from pathlib import Path
 
-from keytrace.harness.cache import cached
-from keytrace.harness.guest import Guest, boot
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.kernel import build_kernel
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.sleep import hibernated
+from keytrace.harness.build.cache import cached
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.build.kernel import build_kernel
+from keytrace.harness.machine.guest import Guest, boot
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.harness.machine.sleep import hibernated
 from keytrace.scanners.images import open_image
 from keytrace.targets.generic_aes.manifest import TARGET
 from tests.owners.containers import crash_dump, write_vmware

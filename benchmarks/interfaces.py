@@ -19,9 +19,9 @@ import keytrace
 from benchmarks.guest_images import FILES, KEY_FILE, guest_images
 from benchmarks.tables import print_table
 from benchmarks.timing import BIN, time_command
-from keytrace.scenarios.batch import Batch, Settings
-from keytrace.scenarios.runner import run_cell
-from keytrace.scenarios.scenario import select_cells
+from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.scenarios.spec.scenario import select_cells
 
 LEAK = 1
 CONTROL = "generic-aes"

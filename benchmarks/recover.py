@@ -20,9 +20,9 @@ import numpy as np
 from benchmarks.scan_images import write_mixed
 from keytrace import UniformDecay, recover, simulate_decay
 from keytrace.reports.recovery_curve import Point, draw_curve
-from keytrace.scanners.aes.schedule import schedule_of, to_bytes
 from keytrace.scanners.decay.model import decay_pages
 from keytrace.scanners.decay.pattern import PAGE
+from keytrace.scanners.structures.aes.schedule import schedule_of, to_bytes
 
 REVERSE = 0.001
 IMAGE_SIZE = 256 << 20

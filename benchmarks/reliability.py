@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.runs import Run, Site
 from benchmarks.tables import print_table
-from keytrace.harness.processes import dying_with_us
+from keytrace.harness.build.processes import dying_with_us
 
 
 def repeat_matrix(site: Site, times: int) -> bool:

@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import BIN
-from keytrace.harness.cache import products_in_use
-from keytrace.scenarios.batch import Batch, Settings
-from keytrace.scenarios.results import FILE_NAME, CellResult, Results
-from keytrace.scenarios.scenario import select_cells
+from keytrace.harness.build.cache import products_in_use
+from keytrace.model.results import FILE_NAME, CellResult, Results
+from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.spec.scenario import select_cells
 
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_TO_DIE = 10

@@ -20,7 +20,7 @@ import numpy as np
 
 from benchmarks import scan_images
 from benchmarks.timing import BIN, time_command
-from keytrace.scanners.aes.schedule import schedule_of, to_bytes
+from keytrace.scanners.structures.aes.schedule import schedule_of, to_bytes
 
 KEY = np.random.default_rng(2).bytes(32)
 SLICE = 256 << 20

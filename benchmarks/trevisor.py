@@ -5,10 +5,10 @@ import asyncio
 import time
 from dataclasses import replace
 
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import Guest, boot
-from keytrace.harness.qemu import Hardware
-from keytrace.targets.platforms import boot_linux
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.machine.guest import Guest, boot
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk.platforms import boot_linux
 from keytrace.targets.trevisor.manifest import DISK, PLATFORM, TARGET, TrevisorTrial
 
 MIB, TRIES = 64, 5

@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from keytrace.scenarios.batch import Batch, Settings
-from keytrace.scenarios.runner import run_cell
-from keytrace.scenarios.scenario import select_cells
+from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.scenarios.spec.scenario import select_cells
 
 
 async def measure(batch: Batch) -> None:

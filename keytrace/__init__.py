@@ -8,39 +8,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from keytrace.errors import GuestError as GuestError
     from keytrace.errors import KeytraceError as KeytraceError
-    from keytrace.guest import LiveGuest as LiveGuest
-    from keytrace.guest import boot_guest as boot_guest
-    from keytrace.harness.failure import GuestError as GuestError
+    from keytrace.live_guest import LiveGuest as LiveGuest
+    from keytrace.live_guest import boot_guest as boot_guest
+    from keytrace.model.finding import Finding as Finding
+    from keytrace.model.finding import ScanResult as ScanResult
+    from keytrace.model.secret import Secret as Secret
     from keytrace.reports.report import Report as Report
     from keytrace.reports.report import load_report as load_report
-    from keytrace.scanners.aes.expansion import expand_key as expand_key
     from keytrace.scanners.decay.measure import measure_decay as measure_decay
     from keytrace.scanners.decay.model import MeasuredDecay as MeasuredDecay
     from keytrace.scanners.decay.model import UniformDecay as UniformDecay
     from keytrace.scanners.decay.simulate import simulate_decay as simulate_decay
-    from keytrace.scanners.findings import Finding as Finding
-    from keytrace.scanners.findings import ScanResult as ScanResult
     from keytrace.scanners.images import open_image as open_image
     from keytrace.scanners.keyfile import read_key_file as read_key_file
     from keytrace.scanners.known.odds import chance_of_match as chance_of_match
     from keytrace.scanners.recovery.recover import recover as recover
     from keytrace.scanners.scan import scan as scan
-    from keytrace.secret import Secret as Secret
+    from keytrace.scanners.structures.aes.expansion import expand_key as expand_key
 
 _MODULES = {
-    "Finding": "keytrace.scanners.findings",
-    "GuestError": "keytrace.harness.failure",
+    "Finding": "keytrace.model.finding",
+    "GuestError": "keytrace.errors",
     "KeytraceError": "keytrace.errors",
-    "LiveGuest": "keytrace.guest",
+    "LiveGuest": "keytrace.live_guest",
     "MeasuredDecay": "keytrace.scanners.decay.model",
     "Report": "keytrace.reports.report",
-    "ScanResult": "keytrace.scanners.findings",
-    "Secret": "keytrace.secret",
+    "ScanResult": "keytrace.model.finding",
+    "Secret": "keytrace.model.secret",
     "UniformDecay": "keytrace.scanners.decay.model",
-    "boot_guest": "keytrace.guest",
+    "boot_guest": "keytrace.live_guest",
     "chance_of_match": "keytrace.scanners.known.odds",
-    "expand_key": "keytrace.scanners.aes.expansion",
+    "expand_key": "keytrace.scanners.structures.aes.expansion",
     "load_report": "keytrace.reports.report",
     "measure_decay": "keytrace.scanners.decay.measure",
     "open_image": "keytrace.scanners.images",

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The error that every command reports as "could not run"."""
+"""The error that stops a command, and the one that costs only a cell."""
 
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -7,6 +7,10 @@ from difflib import get_close_matches
 
 class KeytraceError(Exception):
     """A failure whose message names the thing, the cause and the next step."""
+
+
+class GuestError(Exception):
+    """The guest crashed, hung, refused a command or did not reach its state."""
 
 
 def unknown(kind: str, name: str, known: Collection[str]) -> KeytraceError:

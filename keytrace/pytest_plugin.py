@@ -15,8 +15,8 @@ import pytest
 from keytrace.errors import KeytraceError
 
 if TYPE_CHECKING:
-    from keytrace.guest import LiveGuest
-    from keytrace.scenarios.scenario import Cell
+    from keytrace.live_guest import LiveGuest
+    from keytrace.scenarios.spec.scenario import Cell
 
 SUFFIX = ".keytrace.toml"
 
@@ -60,7 +60,7 @@ class NamedScenario(pytest.Collector):
 
 
 def _items(parent: pytest.Collector, scenario: str) -> list["CellItem"]:
-    from keytrace.scenarios.scenario import select_cells
+    from keytrace.scenarios.spec.scenario import select_cells
 
     try:
         cells = select_cells([scenario], watch=parent.config.getoption("keytrace_watch"))
@@ -76,9 +76,9 @@ class CellItem(pytest.Item):
         self.add_marker("keytrace")
 
     def runtest(self) -> None:
-        from keytrace.guest import library_settings, run_batch
+        from keytrace.live_guest import library_settings, run_batch
         from keytrace.reports.program import surprises
-        from keytrace.scenarios.batch import Batch
+        from keytrace.scenarios.run.batch import Batch
 
         option = self.config.getoption
         with tempfile.TemporaryDirectory() as scratch:
@@ -104,7 +104,7 @@ class CellItem(pytest.Item):
 @pytest.fixture
 def keytrace_guest(pytestconfig: pytest.Config) -> Iterator[Callable[..., "LiveGuest"]]:
     """Call it as `keytrace.boot_guest`. The guest lasts until the end of the test."""
-    from keytrace.guest import boot_guest
+    from keytrace.live_guest import boot_guest
 
     option = pytestconfig.getoption
     defaults = {"kernel": option("keytrace_kernel"), "timeout": option("keytrace_timeout")}

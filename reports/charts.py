@@ -4,10 +4,10 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from keytrace.model.finding import SecretReport
+from keytrace.model.results import Checkpoint
 from keytrace.reports.table import DISK_MEDIA, size_text
-from keytrace.scanners.findings import SecretReport
 from keytrace.scanners.known.odds import chance_of_match
-from keytrace.scenarios.results import Checkpoint
 
 LENGTHS = range(1, 13)
 """The last one stands for all longer ones too."""

@@ -8,11 +8,11 @@ from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from keytrace.scanners.arrays import Array
 from keytrace.scanners.decay.measure import Measurement
 from keytrace.scanners.decay.pages import PAGE_BITS, Content
 from keytrace.scanners.decay.pattern import PAGE
 from keytrace.scanners.decay.regions import UNKNOWN, ground_states
+from keytrace.scanners.engine.arrays import Array
 
 _MAX_SIDE = 256
 # In the order of the ground states from UNKNOWN on, and then of the other contents.

@@ -3,10 +3,10 @@
 
 from collections.abc import Sequence
 
+from keytrace.model.finding import Finding
+from keytrace.model.results import CellResult, Checkpoint
 from keytrace.reports.merging import Entry
 from keytrace.reports.table import DISK_MEDIA, NOT_MEASURED, Row, Table
-from keytrace.scanners.findings import Finding
-from keytrace.scenarios.results import CellResult, Checkpoint
 
 DETECTORS = {
     "Snapshots": ("ram", "logs", *DISK_MEDIA),

@@ -3,7 +3,7 @@
 
 from keytrace.harness.dma.exposure import Access
 from keytrace.reports.table import Row, Table
-from keytrace.scenarios.exposure import ExposureMap
+from keytrace.scenarios.lab.exposure import ExposureMap
 
 
 def exposure_table(measured: ExposureMap) -> Table:

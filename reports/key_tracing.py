@@ -3,9 +3,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from keytrace.model.results import CellResult, Checkpoint
 from keytrace.reports.merging import Entry
 from keytrace.reports.table import DISK_MEDIA, NOT_MEASURED, Row, Table
-from keytrace.scenarios.results import CellResult, Checkpoint
 
 HEADINGS = (
     "Target",

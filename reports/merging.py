@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from keytrace.scenarios.results import CellName, CellResult, Environment, Results
+from keytrace.model.results import CellName, CellResult, Environment, Results
 
 Identity = tuple[str, str, str, bool]
 

@@ -3,9 +3,9 @@
 
 from collections.abc import Iterator
 
+from keytrace.model.finding import Finding
+from keytrace.model.results import CellResult, Checkpoint
 from keytrace.reports.detectors import longest_at_each_place
-from keytrace.scanners.findings import Finding
-from keytrace.scenarios.results import CellResult, Checkpoint
 from keytrace.text import printable
 
 MOST_LISTED = 12

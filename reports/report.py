@@ -17,7 +17,7 @@ from keytrace.reports.key_tracing import key_tracing_table
 from keytrace.reports.merging import Entry, merge
 from keytrace.reports.papers import paper_table, papers
 from keytrace.reports.table import Table
-from keytrace.scenarios.loading import read_results, results_file
+from keytrace.scenarios.store.loading import read_results, results_file
 
 Place = str | os.PathLike[str]
 

@@ -8,17 +8,17 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.aes.search import ScheduleSearch
-from keytrace.scanners.der import DerSearch
-from keytrace.scanners.findings import ImageReport, ScanResult, SecretReport
+from keytrace.model.finding import ImageReport, ScanResult, SecretReport
+from keytrace.model.secret import Secret
+from keytrace.scanners.engine.listing import MAX_FINDINGS, Listing
+from keytrace.scanners.engine.pipeline import Pipeline, Progress, Search
 from keytrace.scanners.images import Image, image_from_bytes, open_image
-from keytrace.scanners.information import is_distinctive
+from keytrace.scanners.known.information import is_distinctive
 from keytrace.scanners.known.markers import MarkerSearch
 from keytrace.scanners.known.search import SecretSearch
-from keytrace.scanners.listing import MAX_FINDINGS, Listing
-from keytrace.scanners.pipeline import Pipeline, Progress, Search
+from keytrace.scanners.structures.aes.search import ScheduleSearch
+from keytrace.scanners.structures.der import DerSearch
 from keytrace.scanners.verdict import judge
-from keytrace.secret import Secret
 
 MAX_VALUE_SIZE = 8192
 # Enough context for a chain of scattered words, and for the head of a 16384-bit RSA key.

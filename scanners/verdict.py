@@ -4,7 +4,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from keytrace.scanners.findings import Finding, ImageReport, ScanResult, SecretReport, Verdict
+from keytrace.model.finding import Finding, ImageReport, ScanResult, SecretReport, Verdict
 
 
 def judge(

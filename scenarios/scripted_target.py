@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.scenarios.declared_secrets import make_secret
-from keytrace.scenarios.schema import OWN_STATE, Expected, Scenario
-from keytrace.scenarios.script import Script, ScriptTrial
-from keytrace.scenarios.steps import Look
-from keytrace.scenarios.workspace import Workspace
-from keytrace.secret import Secret
-from keytrace.targets.target import Expectation, Target, Trial
+from keytrace.model.secret import Secret
+from keytrace.scenarios.run.script import Script, ScriptTrial
+from keytrace.scenarios.spec.declared_secrets import make_secret
+from keytrace.scenarios.spec.schema import OWN_STATE, Expected, Scenario
+from keytrace.scenarios.spec.steps import Look
+from keytrace.scenarios.spec.workspace import Workspace
+from keytrace.targets.sdk.target import Expectation, Target, Trial
 
 ON_DISK = ("swap", "hibernation")
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from keytrace.errors import unknown
-from keytrace.targets.target import Target
+from keytrace.targets.sdk.target import Target
 
 
 @cache

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from keytrace.harness.guest import boot
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.kernel import build_kernel
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.tools import require_tools
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.build.kernel import build_kernel
+from keytrace.harness.build.tools import require_tools
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 
 
 @pytest.hookimpl(wrapper=True)

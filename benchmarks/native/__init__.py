@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from keytrace.targets.parts import CPUKEY, FREESTANDING
+from keytrace.targets.sdk.parts import CPUKEY, FREESTANDING
 
 FOLDER = Path(__file__).parent
 

@@ -5,8 +5,8 @@ No IOMMU stands in this path. It works the device's registers and checks what a 
 is never evidence of what a device can reach.
 """
 
-from keytrace.harness.failure import GuestError
-from keytrace.harness.qemu import Qemu
+from keytrace.errors import GuestError
+from keytrace.harness.machine.qemu import Qemu
 
 CONFIGURATION_ADDRESS, CONFIGURATION_DATA, CONFIGURATION_ENABLE = 0xCF8, 0xCFC, 1 << 31
 

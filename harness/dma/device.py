@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from keytrace.errors import GuestError
 from keytrace.harness.dma.bus import Bus
 from keytrace.harness.dma.machine import DEVICE, MAILBOX
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
+from keytrace.harness.machine.guest import Guest
 
 PAGE = 4096
 SOURCE, DESTINATION, COUNT, COMMAND = 0x80, 0x88, 0x90, 0x98

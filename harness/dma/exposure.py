@@ -5,11 +5,11 @@ import os
 import re
 from dataclasses import dataclass
 
+from keytrace.errors import GuestError
 from keytrace.harness.dma.canary import MODULE, Mappings
 from keytrace.harness.dma.device import PAGE, Device
 from keytrace.harness.dma.layout import GATE_SIZE, kernel_layout, kernel_symbols
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
+from keytrace.harness.machine.guest import Guest
 
 TOKEN_SIZE = 8
 RESERVED_VECTOR = 31

@@ -5,10 +5,10 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
-from keytrace.harness.symbols import KERNEL_TEXT, disassemble
-from keytrace.targets.platforms import Hypervisor
+from keytrace.errors import GuestError
+from keytrace.harness.code.symbols import KERNEL_TEXT, disassemble
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk.platforms import Hypervisor
 
 SPARE_TEXT_SIZE = 2048
 # `eddbuf` in Documentation/arch/x86/zero-page.rst, which a kernel without EDD never uses.

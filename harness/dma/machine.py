@@ -4,7 +4,7 @@
 from dataclasses import dataclass, replace
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.machine.qemu import Hardware
 
 DEVICE, MAILBOX = "dma-device", "dma-mailbox"
 # With more, q35 moves part of RAM above 4 GiB.

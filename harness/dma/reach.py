@@ -5,11 +5,11 @@ import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from keytrace.errors import GuestError
 from keytrace.harness.dma.device import PAGE, Device
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
-from keytrace.secret import Secret
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.model.secret import Secret
 
 SAMPLES, SAMPLE_SIZE = 6, 16
 LEGACY_HOLE = range(0xA0000, 0x100000)

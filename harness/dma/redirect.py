@@ -4,14 +4,14 @@
 import asyncio
 from pathlib import Path
 
-from keytrace.harness.cache import cached
+from keytrace.errors import GuestError
+from keytrace.harness.build.cache import cached
+from keytrace.harness.build.processes import run_build_step, version_of
 from keytrace.harness.dma.device import POLL_SECONDS, Device
 from keytrace.harness.dma.layout import SPARE_TEXT_SIZE, Layout
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
-from keytrace.harness.processes import run_build_step, version_of
-from keytrace.harness.registers import key_msrs
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.registers import key_msrs
+from keytrace.targets.sdk.target import Trial
 
 SOURCE = Path(__file__).with_name("store-registers.S")
 RECEIPT_SIZE = 8

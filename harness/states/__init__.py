@@ -11,11 +11,11 @@ from dataclasses import dataclass, fields
 from importlib import import_module
 
 from keytrace.errors import unknown
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.harness.qemu import Hardware
-from keytrace.targets.parts import Part
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk.parts import Part
+from keytrace.targets.sdk.target import Trial
 
 
 @dataclass(frozen=True)

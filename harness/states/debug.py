@@ -3,11 +3,11 @@
 
 from collections.abc import AsyncGenerator
 
-from keytrace.harness.evidence import Evidence, Fragment
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import CANARY_FILE, Guest
-from keytrace.targets import probes
-from keytrace.targets.target import Trial
+from keytrace.errors import GuestError
+from keytrace.harness.machine.evidence import Evidence, Fragment
+from keytrace.harness.machine.guest import CANARY_FILE, Guest
+from keytrace.targets.sdk.target import Trial
+from keytrace.targets.support import probes
 
 parts = probes.PARTS
 

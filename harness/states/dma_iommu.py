@@ -9,9 +9,9 @@ from keytrace.harness.dma.layout import kernel_layout, kernel_symbols
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import survey
 from keytrace.harness.dma.redirect import store_key_registers
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk.target import Trial
 
 STRICT = CONFIGURATIONS["intel-strict"]
 WRITE_FAULT = f"DMAR: .DMA Write.* device .00:{STRICT.address}. fault addr"

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator
 from keytrace.harness.dma.device import PAGE, attach
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import SAMPLE_SIZE, collect_ram, survey
-from keytrace.harness.evidence import Evidence, Fragment
-from keytrace.harness.guest import Guest
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence, Fragment
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk.target import Trial
 
 equip = CONFIGURATIONS["no-iommu"].equip
 

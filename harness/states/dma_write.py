@@ -4,16 +4,16 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
+from keytrace.errors import GuestError
 from keytrace.harness.dma.device import Device, attach
 from keytrace.harness.dma.layout import Layout, hypervisor_layout, kernel_layout, kernel_symbols
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import collect_ram, survey
 from keytrace.harness.dma.redirect import store_key_registers
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import Guest
-from keytrace.harness.sleep import suspended
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.sleep import suspended
+from keytrace.targets.sdk.target import Trial
 
 equip = CONFIGURATIONS["no-iommu"].equip
 

@@ -4,11 +4,11 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from keytrace.harness.atomic import interrupt_everywhere
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.harness.qemu import Hardware
-from keytrace.targets.target import Trial
+from keytrace.harness.inspect.sections import interrupt_everywhere
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk.target import Trial
 
 
 def applies_to(trial: Trial) -> bool:

@@ -5,13 +5,13 @@ import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from keytrace.harness.capture_record import Canaries
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.reboot import capture_after_reboot, capture_system
-from keytrace.targets.lime import BALLAST, CANARIES, sparing_capture_ram
-from keytrace.targets.target import Trial
+from keytrace.harness.capture.reboot import capture_after_reboot, capture_system
+from keytrace.harness.capture.record import Canaries
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk.target import Trial
+from keytrace.targets.support.lime import BALLAST, CANARIES, sparing_capture_ram
 
 parts = (BALLAST, CANARIES)
 

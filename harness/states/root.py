@@ -4,12 +4,12 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.registers import key_msrs
-from keytrace.targets.root_reader import MODULE
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.harness.machine.registers import key_msrs
+from keytrace.targets.sdk.target import Trial
+from keytrace.targets.support.root_reader import MODULE
 
 parts = (MODULE,)
 

@@ -3,10 +3,10 @@
 
 from collections.abc import AsyncGenerator
 
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.harness.sleep import suspended
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.harness.machine.sleep import suspended
+from keytrace.targets.sdk.target import Trial
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:

@@ -3,9 +3,9 @@
 
 from collections.abc import AsyncGenerator
 
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.guest import Guest
-from keytrace.targets.target import Trial
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk.target import Trial
 
 
 def applies_to(trial: Trial) -> bool:

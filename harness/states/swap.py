@@ -4,10 +4,10 @@
 import re
 from collections.abc import AsyncGenerator
 
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.failure import GuestError
-from keytrace.harness.guest import CANARY_FILE, Guest
-from keytrace.targets.target import Trial
+from keytrace.errors import GuestError
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.guest import CANARY_FILE, Guest
+from keytrace.targets.sdk.target import Trial
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:

@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from keytrace.harness.cache import cached
-from keytrace.harness.initramfs import COMPILE
-from keytrace.harness.processes import run_build_step
-from keytrace.harness.qemu import Hardware, qemu_version
-from keytrace.harness.scratch import ScratchFile
+from keytrace.harness.build.cache import cached
+from keytrace.harness.build.initramfs import COMPILE
+from keytrace.harness.build.processes import run_build_step
+from keytrace.harness.machine.qemu import Hardware, qemu_version
+from keytrace.harness.machine.scratch import ScratchFile
 from keytrace.harness.watcher.board import SIZE, Board
-from keytrace.targets.platforms import PC, Platform
+from keytrace.targets.sdk.platforms import PC, Platform
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.scratch import ScratchFile
+from keytrace.harness.machine.scratch import ScratchFile
 
 SIZE = 2**30  # sparse
 FILTER_BITS, FILTER_MULTIPLIER = 22, 0x9E3779B1

@@ -15,10 +15,10 @@ def accessors(
     kernel_source: KernelSource = None,
 ) -> None:
     """List every instruction that could touch a key register, and fail on any without a reason."""
-    from keytrace.harness.accessors import list_accesses
-    from keytrace.harness.initramfs import build_system
-    from keytrace.harness.kernel import build_kernel
-    from keytrace.harness.tools import require_tools
+    from keytrace.harness.build.initramfs import build_system
+    from keytrace.harness.build.kernel import build_kernel
+    from keytrace.harness.build.tools import require_tools
+    from keytrace.harness.code.register_accesses import list_accesses
     from keytrace.targets import all_targets, find_target
 
     chosen = [find_target(name) for name in targets or all_targets()]

@@ -31,12 +31,12 @@ def build(
     ] = None,
 ) -> None:
     """Build the kernel and the targets ahead of a run, and print where they are cached."""
-    from keytrace.harness.boot_disk import DISK_NAME, build_hardware_image
-    from keytrace.harness.firmware import build_target
-    from keytrace.harness.kernel import build_kernel
-    from keytrace.harness.tools import require_tools
+    from keytrace.harness.build.firmware import build_target
+    from keytrace.harness.build.kernel import build_kernel
+    from keytrace.harness.build.tools import require_tools
+    from keytrace.harness.capture.boot_disk import DISK_NAME, build_hardware_image
     from keytrace.targets import all_targets, find_target
-    from keytrace.targets.platforms import PC
+    from keytrace.targets.sdk.platforms import PC
 
     chosen = [find_target(name) for name in targets or all_targets()]
     if hardware:

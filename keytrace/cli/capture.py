@@ -32,7 +32,7 @@ def capture(
     ] = None,
 ) -> None:
     """Capture this machine's RAM with LiME, check the image, and print its record."""
-    from keytrace.harness.running_kernel import build_capture_tools
+    from keytrace.harness.capture.running_kernel import build_capture_tools
 
     if [destination is not None, tcp is not None, prepare].count(True) != 1:
         raise KeytraceError("name a disk or a new file, or give one of --tcp and --prepare.")
@@ -62,7 +62,7 @@ def receive(
     ] = None,
 ) -> None:
     """Save a capture from a raw disk or from TCP, and check its size and digest."""
-    from keytrace.scenarios.receiving import receive_from_disk, receive_over_tcp
+    from keytrace.scenarios.lab.receiving import receive_from_disk, receive_over_tcp
 
     if disk is not None and listen is None:
         record = receive_from_disk(disk, image)

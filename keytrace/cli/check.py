@@ -39,10 +39,10 @@ def check(
     bisect: Bisect = False,
 ) -> None:
     """Run a program in a guest with a secret on stdin, and search RAM when it exits or stops."""
-    from keytrace.guest import run_batch
+    from keytrace.live_guest import run_batch
     from keytrace.reports.program import program_report
-    from keytrace.scenarios.batch import Batch, Settings
-    from keytrace.scenarios.program import program_cell
+    from keytrace.scenarios.run.batch import Batch, Settings
+    from keytrace.scenarios.run.program import program_cell
 
     settings = (setting.partition("=") for setting in env or ())
     environment = {name: text if given else os.getenv(name, "") for name, given, text in settings}

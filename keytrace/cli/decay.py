@@ -50,7 +50,7 @@ def fill(
 @decay.command()
 def source() -> None:
     """Print the fill as a C program, for a system without Python."""
-    from keytrace.targets.parts import DECAY_FILL
+    from keytrace.targets.sdk.parts import DECAY_FILL
 
     print(DECAY_FILL.source.read_text(), end="")
 

@@ -6,8 +6,8 @@ from keytrace.cli.build import KernelSource
 
 def doctor(kernel_source: KernelSource = None) -> None:
     """Check this machine for what `run` needs, and say how to get what is missing."""
-    from keytrace.harness.cache import cache_root
-    from keytrace.harness.tools import needed_tools, require_tools
+    from keytrace.harness.build.cache import cache_root
+    from keytrace.harness.build.tools import needed_tools, require_tools
     from keytrace.targets import all_targets
 
     own_kernel_source = kernel_source is not None

@@ -23,13 +23,13 @@ def exposure(
     kernel_source: KernelSource = None,
 ) -> None:
     """Map what a PCI device can reach in a guest under each IOMMU set-up, and audit each guest."""
+    from keytrace.harness.build.kernel import build_kernel
+    from keytrace.harness.build.tools import require_tools
     from keytrace.harness.dma.machine import CONFIGURATIONS
-    from keytrace.harness.kernel import build_kernel
-    from keytrace.harness.qemu import qemu_version
-    from keytrace.harness.tools import require_tools
+    from keytrace.harness.machine.qemu import qemu_version
     from keytrace.reports.exposure_map import exposure_table
     from keytrace.reports.formats.terminal import show
-    from keytrace.scenarios.exposure import ExposureMap, measure_exposure
+    from keytrace.scenarios.lab.exposure import ExposureMap, measure_exposure
 
     for name in names or ():
         if name not in CONFIGURATIONS:

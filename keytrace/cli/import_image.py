@@ -39,12 +39,12 @@ def import_image(
     ),
 ) -> None:
     """Judge an image from a real machine, and add it to the table as a hardware cell."""
-    from keytrace.harness.capture_record import Canaries
-    from keytrace.harness.tools import all_tools, require
+    from keytrace.harness.build.tools import all_tools, require
+    from keytrace.harness.capture.record import Canaries
     from keytrace.reports.program import copies
     from keytrace.scanners.keyfile import read_key_file
     from keytrace.scanners.owners.vmlinux import check_vmlinux
-    from keytrace.scenarios import importing
+    from keytrace.scenarios.lab import importing
     from keytrace.targets import find_target
 
     require([tool for tool in all_tools() if tool.name == "aeskeyfind"])

@@ -69,8 +69,8 @@ def report(
 
 def _spare_results(file: Path, places: list[Path]) -> None:
     """Results can be read under any name, and reached through a link."""
-    from keytrace.scenarios.loading import results_file
-    from keytrace.scenarios.results import FILE_NAME
+    from keytrace.model.results import FILE_NAME
+    from keytrace.scenarios.store.loading import results_file
 
     names = file.name.lower(), Path(os.path.realpath(file)).name.lower()
     if FILE_NAME in names or (file.exists() and any(map(file.samefile, map(results_file, places)))):

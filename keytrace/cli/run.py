@@ -13,7 +13,7 @@ from keytrace.cli.build import KernelSource
 from keytrace.errors import KeytraceError
 
 if TYPE_CHECKING:
-    from keytrace.scenarios.results import Results
+    from keytrace.model.results import Results
 
 T = TypeVar("T")
 UNEXPECTED, INCONCLUSIVE = 1, 3
@@ -58,10 +58,10 @@ def run(
     bisect: Bisect = False,
 ) -> None:
     """Boot guests, take each target through each state, and trace its key."""
-    from keytrace.guest import run_batch
+    from keytrace.live_guest import run_batch
     from keytrace.scanners.keyfile import read_key_file
-    from keytrace.scenarios.batch import Batch, Settings
-    from keytrace.scenarios.scenario import select_cells
+    from keytrace.scenarios.run.batch import Batch, Settings
+    from keytrace.scenarios.spec.scenario import select_cells
 
     key = read_key_file(key_file) if key_file else None
     planned = select_cells(scenarios or (), target or (), state or (), watch, key)

@@ -12,11 +12,11 @@ import typer
 
 from keytrace.cli.progress import Progress
 from keytrace.errors import KeytraceError
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
 from keytrace.text import printable
 
 if TYPE_CHECKING:
-    from keytrace.scanners.findings import Finding, ScanResult, SecretReport
+    from keytrace.model.finding import Finding, ScanResult, SecretReport
 
 _LEAK, _COULD_NOT_RUN, _INCONCLUSIVE = 1, 2, 3
 

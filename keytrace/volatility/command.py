@@ -12,8 +12,8 @@ from pathlib import Path
 
 from keytrace.cli import COULD_NOT_RUN, log_to_stderr, start_quickly
 from keytrace.errors import KeytraceError
-from keytrace.harness.cache import cached
-from keytrace.harness.kernel import built_kernels
+from keytrace.harness.build.cache import cached
+from keytrace.harness.build.kernel import built_kernels
 from keytrace.scanners.images.formats.volatility import INSTALL
 from keytrace.scanners.owners.vmlinux import check_vmlinux
 from keytrace.volatility import plugins, symbol_table

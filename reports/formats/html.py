@@ -10,12 +10,12 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from keytrace.model.finding import Finding
 from keytrace.reports.detectors import fate_of
 from keytrace.reports.key_tracing import remarks
 from keytrace.reports.merging import Entry
 from keytrace.reports.report import Report
 from keytrace.reports.table import Table, size_text
-from keytrace.scanners.findings import Finding
 from keytrace.text import one_line
 
 MOST_FINDINGS = 12

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
+from keytrace.model.results import Checkpoint, worst
 from keytrace.reports.merging import Entry
 from keytrace.reports.table import NOT_MEASURED
-from keytrace.scenarios.results import Checkpoint, worst
 
 NO_EXPERIMENT, NOT_RUN = "not measured", "not run"
 NO_VERDICT = ("missing", "inconclusive")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
 from keytrace.scanners.decay.pattern import PAGE
+from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.images import Extent, Image
 
 _BLOCK = 1 << 20

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, PrivateAttr
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.arrays import Array
+from keytrace.model.finding import ImageReport
 from keytrace.scanners.decay.pages import Content, read_pages
 from keytrace.scanners.decay.pattern import PAGE
 from keytrace.scanners.decay.regions import (
@@ -19,9 +19,9 @@ from keytrace.scanners.decay.regions import (
     flip_rates,
     ground_states,
 )
-from keytrace.scanners.findings import ImageReport
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.pipeline import Progress
 from keytrace.scanners.images import open_image
-from keytrace.scanners.pipeline import Progress
 
 Memory = Literal["intact", "decayed", "scrambled", "cleared", "overwritten"]
 

@@ -12,10 +12,10 @@ from typing import Protocol
 import numpy as np
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel
 from keytrace.scanners.decay.pattern import GAMMA, PAGE, PAGE_WORDS, checked_seed, mix
 from keytrace.scanners.decay.regions import Region
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, kernel
 
 inline(mix)
 

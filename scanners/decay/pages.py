@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, popcount
 from keytrace.scanners.decay.blocks import blocks, ram_extents
 from keytrace.scanners.decay.pattern import PAGE, PAGE_WORDS, pattern_pages
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, kernel, popcount
+from keytrace.scanners.engine.pipeline import Progress
 from keytrace.scanners.images import Image
-from keytrace.scanners.pipeline import Progress
 
 PAGE_BITS = 8 * PAGE
 PAGE_RECORD = np.dtype(

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The pattern that RAM is filled with. targets/guest/decay-fill.c defines the same one.
+"""The pattern that RAM is filled with. targets/support/guest/decay-fill.c defines the same one.
 
 User space does not choose physical addresses, so a page must be known by its content, even when
 little of that is left. There are therefore only a few different pages, which the fill repeats.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.arrays import Array
+from keytrace.scanners.engine.arrays import Array
 
 PAGE = 4096
 PAGE_WORDS = PAGE // 8

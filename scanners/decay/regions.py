@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from keytrace.scanners.arrays import Array
 from keytrace.scanners.decay.pages import PAGE_BITS
 from keytrace.scanners.decay.pattern import PAGE
+from keytrace.scanners.engine.arrays import Array
 
 UNKNOWN, BOTH_WAYS = -1, 2
 """In place of a ground state: too few flips to tell, and many flips in each direction."""

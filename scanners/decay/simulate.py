@@ -5,12 +5,12 @@ import os
 from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
+from keytrace.model.finding import ImageReport
 from keytrace.scanners.decay.blocks import blocks, ram_extents
 from keytrace.scanners.decay.model import DecayModel, decay_pages
-from keytrace.scanners.findings import ImageReport
+from keytrace.scanners.engine.pipeline import Progress
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.formats.lime import range_header
-from keytrace.scanners.pipeline import Progress
 
 
 def simulate_decay(

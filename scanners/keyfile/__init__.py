@@ -12,9 +12,9 @@ import re
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
+from keytrace.model.secret import Secret
 from keytrace.scanners.keyfile import binary, private_key, text
 from keytrace.scanners.keyfile.key import KIND_BY_SIZE, Key, Unusable, key_of_size
-from keytrace.secret import Secret
 from keytrace.text import printable, require_secret_file
 
 MAX_FILE_SIZE = 1 << 20

@@ -4,8 +4,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from keytrace.scanners.information import is_distinctive
-from keytrace.secret import Secret, SecretKind
+from keytrace.model.secret import Secret, SecretKind
+from keytrace.scanners.known.information import is_distinctive
 
 KIND_BY_SIZE: dict[int, SecretKind] = {16: "aes", 24: "aes", 32: "aes", 48: "xts", 64: "xts"}
 LEAVE_ONLY_THE_KEY = "Leave only the key in it or, if it is a passphrase, put `passphrase:` first."

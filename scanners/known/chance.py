@@ -11,7 +11,7 @@ from math import log2
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
+from keytrace.scanners.engine.arrays import Array
 
 MARGIN = 20
 """Under one false leak in a million scans."""

@@ -3,8 +3,8 @@
 
 import hashlib
 
-from keytrace.scanners.information import character_class, is_text, secret_bits
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
+from keytrace.scanners.known.information import character_class, is_text, secret_bits
 
 COUNT = 8
 

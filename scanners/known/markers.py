@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import Batch
-from keytrace.scanners.compiled import kernel, load8
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.compiled import kernel, load8
 from keytrace.scanners.known import sieve
 from keytrace.scanners.known.sieve import Sieve, entries_at
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import (
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import (
     inline,
     kernel,
     load8,

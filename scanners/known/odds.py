@@ -4,7 +4,7 @@
 from functools import cache
 from math import expm1
 
-from keytrace.scanners.forms import byte_orders, value_set
+from keytrace.scanners.known.forms import byte_orders, value_set
 
 _DISTINCT_BYTES = 256
 

@@ -3,8 +3,8 @@
 
 from typing import Any
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import load8, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import load8, subroutine
 from keytrace.scanners.known.chance import (
     GAP_COSTS,
     JOINT_COST,

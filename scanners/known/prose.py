@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, load8, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, load8, subroutine
 from keytrace.scanners.known.chance import LARGE_PART, MIN_PART_BITS
 from keytrace.scanners.known.table import Patterns
 

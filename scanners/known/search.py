@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import Batch
-from keytrace.scanners.findings import Finding, SecretReport
+from keytrace.model.finding import Finding, SecretReport
+from keytrace.model.secret import Secret
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.listing import Listing
 from keytrace.scanners.known import chance
 from keytrace.scanners.known.matcher import match
 from keytrace.scanners.known.short import ShortMatches
@@ -22,8 +24,6 @@ from keytrace.scanners.known.tally import (
     Tally,
     new_tally,
 )
-from keytrace.scanners.listing import Listing
-from keytrace.secret import Secret
 
 
 class SecretSearch:

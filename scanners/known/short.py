@@ -9,9 +9,9 @@ import threading
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import Batch
-from keytrace.scanners.compiled import inline, kernel, load8, load32
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.compiled import inline, kernel, load8, load32
 from keytrace.scanners.known.table import DECOY, OWN, Table
 
 LONGEST = 3

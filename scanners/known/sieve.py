@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import Batch
-from keytrace.scanners.compiled import inline, kernel, load8, load64
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.compiled import inline, kernel, load8, load64
 
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)
 _BLOCK = 4096

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.forms import BYTE_ORDERS, FormSet, byte_orders, form_sets, value_set
-from keytrace.scanners.information import MIN_TEXT_BITS, PREDICTABLE, is_text, secret_bits
+from keytrace.model.secret import Secret
+from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.known import chance, sieve
 from keytrace.scanners.known.decoys import decoys
-from keytrace.secret import Secret
+from keytrace.scanners.known.forms import BYTE_ORDERS, FormSet, byte_orders, form_sets, value_set
+from keytrace.scanners.known.information import MIN_TEXT_BITS, PREDICTABLE, is_text, secret_bits
 
 OWN, DECOY, DERIVED = range(3)
 

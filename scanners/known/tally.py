@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, subroutine
 
 # In rising order of how much a match says.
 ORDINARY_WORDS, SCATTERED, DERIVED_VALUE, FRAGMENT, WHOLE = SORTS = range(5)

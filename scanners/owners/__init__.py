@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.findings import Finding
+from keytrace.model.finding import Finding
+from keytrace.model.secret import Secret
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.formats.swap.hibernation import HIBERNATION_LAYER
 from keytrace.scanners.owners.memory import PhysicalMemory
 from keytrace.scanners.owners.names import Names
-from keytrace.secret import Secret
 
 _PHYSICAL_LAYERS = re.compile(rf"({HIBERNATION_LAYER}(-\d+)?)?")
 # In these the main layer's addresses are offsets on a disk.

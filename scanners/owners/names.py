@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from keytrace.scanners.forms import forms
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
+from keytrace.scanners.known.forms import forms
 
 WITHHELD = "<withheld>"
 MAX_LENGTH = 200

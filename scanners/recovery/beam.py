@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keytrace.scanners.aes.schedule import word_count
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, load8, load64, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, kernel, load8, load64, subroutine
 from keytrace.scanners.recovery.channel import LOWEST, UNIT, Channel, bit_score
 from keytrace.scanners.recovery.lines import LONGEST_LINE, difference, follow
+from keytrace.scanners.structures.aes.schedule import word_count
 
 # A byte's bits, one in each byte of a word, so that one addition counts all eight.
 _SPREAD = np.array([sum((byte >> bit & 1) << 8 * bit for bit in range(8)) for byte in range(256)])

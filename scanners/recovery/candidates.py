@@ -6,15 +6,15 @@ from math import inf, log
 
 import numpy as np
 
-from keytrace.scanners.aes.layouts import Layout
-from keytrace.scanners.aes.schedule import word_count
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import Batch
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import Batch
 from keytrace.scanners.recovery.channel import Decay
 from keytrace.scanners.recovery.fading import Fading
 from keytrace.scanners.recovery.locate import locate, relation_evidence
 from keytrace.scanners.recovery.relations import SHAPES
 from keytrace.scanners.recovery.texture import STRIDE, WINDOW, survey
+from keytrace.scanners.structures.aes.layouts import Layout
+from keytrace.scanners.structures.aes.schedule import word_count
 
 _MOST = 50_000
 # In nats, beyond what the best of so many random places scores.

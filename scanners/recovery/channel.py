@@ -8,7 +8,7 @@ state, and the excess gives the rate away.
 from math import log2
 from typing import Any, NamedTuple
 
-from keytrace.scanners.compiled import inline, popcount
+from keytrace.scanners.engine.compiled import inline, popcount
 
 UNIT = 32
 """Scores are integers, with so many to a bit of evidence."""

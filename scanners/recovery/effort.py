@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, product
 
-from keytrace.scanners.aes.layouts import Layout
 from keytrace.scanners.recovery.candidates import Candidate
 from keytrace.scanners.recovery.repair import repair
 from keytrace.scanners.recovery.result import Cause
 from keytrace.scanners.recovery.verify import Fit, can_vouch
+from keytrace.scanners.structures.aes.layouts import Layout
 
 _WIDTHS = (64, 512, 4096, 1 << 15, 1 << 17, 1 << 19, 1 << 20)
 """By round. The last is used again, on other routes, and takes about 200 MB."""

@@ -12,9 +12,9 @@ from typing import Self
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.batch import PAGE, Batch
-from keytrace.scanners.compiled import kernel, load8, load32, popcount, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.batch import PAGE, Batch
+from keytrace.scanners.engine.compiled import kernel, load8, load32, popcount, subroutine
 from keytrace.scanners.recovery.texture import STRIDE, WINDOW, count_ones
 
 LOCATABLE = 1 / 3

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.aes.schedule import LINEAR, SBOX, STEPS, word_count
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, load8, popcount, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, kernel, load8, popcount, subroutine
 from keytrace.scanners.recovery.channel import UNIT, Channel
+from keytrace.scanners.structures.aes.schedule import LINEAR, SBOX, STEPS, word_count
 
 LINE = np.dtype([(name, "i8") for name in ("word", "row", "length", "skip")])
 """A line's first word, its byte in each word, its length, and the bytes that lead the line before

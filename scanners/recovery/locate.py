@@ -11,13 +11,21 @@ from functools import cache
 
 import numpy as np
 
-from keytrace.scanners.aes.layouts import Layout, slot_of
-from keytrace.scanners.aes.schedule import word_count
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, load8, load32, load64, popcount, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import (
+    inline,
+    kernel,
+    load8,
+    load32,
+    load64,
+    popcount,
+    subroutine,
+)
 from keytrace.scanners.recovery.channel import REVERSE
 from keytrace.scanners.recovery.relations import relations
 from keytrace.scanners.recovery.texture import STRIDE, UNLIKE_NOISE, count_ones, misfit
+from keytrace.scanners.structures.aes.layouts import Layout, slot_of
+from keytrace.scanners.structures.aes.schedule import word_count
 
 HIT = np.dtype([("start", "i8"), ("score", "f8")])
 

@@ -10,12 +10,12 @@ from functools import cache
 
 import numpy as np
 
-from keytrace.scanners.aes.layouts import Layout
-from keytrace.scanners.aes.schedule import expand, mix_column, word_count
-from keytrace.scanners.arrays import Array
+from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.recovery.channel import Channel
 from keytrace.scanners.recovery.relations import relations
 from keytrace.scanners.recovery.verify import score_windows
+from keytrace.scanners.structures.aes.layouts import Layout
+from keytrace.scanners.structures.aes.schedule import expand, mix_column, word_count
 
 _RIVALS = 8
 

@@ -7,14 +7,14 @@ from collections import Counter
 from contextlib import nullcontext
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.aes.schedule import word_count
-from keytrace.scanners.findings import ImageReport, Verdict
+from keytrace.model.finding import ImageReport, Verdict
+from keytrace.scanners.engine.pipeline import Pipeline, Progress
 from keytrace.scanners.images import image_from_bytes, open_image
-from keytrace.scanners.pipeline import Pipeline, Progress
 from keytrace.scanners.recovery.candidates import CandidateSearch
 from keytrace.scanners.recovery.effort import Effort, Solution
 from keytrace.scanners.recovery.relations import SHAPES
 from keytrace.scanners.recovery.result import Cause, RecoveredKey, Recovery, Unresolved
+from keytrace.scanners.structures.aes.schedule import word_count
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 
 from functools import cache
 
-from keytrace.scanners.aes.layouts import Layout, is_mixed
-from keytrace.scanners.aes.schedule import LINEAR, STEPS, word_count
+from keytrace.scanners.structures.aes.layouts import Layout, is_mixed
+from keytrace.scanners.structures.aes.schedule import LINEAR, STEPS, word_count
 
 SHAPES = tuple(
     Layout(nk, decrypt, backward, False)

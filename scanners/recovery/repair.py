@@ -3,12 +3,12 @@
 
 import numpy as np
 
-from keytrace.scanners.aes.layouts import Layout
-from keytrace.scanners.arrays import Array
+from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.recovery import beam, planes
 from keytrace.scanners.recovery.channel import REVERSE, Channel, Decay
 from keytrace.scanners.recovery.lines import ranked_routes, route_at
 from keytrace.scanners.recovery.verify import Fit, judge, measure, score_windows
+from keytrace.scanners.structures.aes.layouts import Layout
 
 _RIVAL_WIDTH = 2048
 _RIVAL_ROUTES = 4

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from keytrace.scanners.findings import Finding, ScanResult
+from keytrace.model.finding import Finding, ScanResult
 
 Cause = Literal["budget", "ambiguous", "unexplained", "too-decayed"]
 

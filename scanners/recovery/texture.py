@@ -7,8 +7,8 @@ not, and it is their regularity that would pass for a schedule's XOR relations.
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import inline, kernel, load8, load64, popcount, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import inline, kernel, load8, load64, popcount, subroutine
 
 UNLIKE_NOISE = 12.0
 """Bytes with a misfit this large are not taken for random ones."""

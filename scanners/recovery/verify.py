@@ -13,11 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.aes.layouts import Layout, is_mixed, to_stored
-from keytrace.scanners.aes.schedule import expand, mix_column, to_bytes, unmix_column, word_count
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import kernel, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import kernel, subroutine
 from keytrace.scanners.recovery.channel import LOWEST, UNIT, Channel, Decay, bit_score
+from keytrace.scanners.structures.aes.layouts import Layout, is_mixed, to_stored
+from keytrace.scanners.structures.aes.schedule import (
+    expand,
+    mix_column,
+    to_bytes,
+    unmix_column,
+    word_count,
+)
 
 _SPARE_BITS = 32
 """Evidence beyond the key's length. Chance gives that much at one place in 2^32."""

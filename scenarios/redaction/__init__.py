@@ -8,11 +8,11 @@ cut is no longer recognised.
 from collections.abc import Sequence
 from itertools import groupby
 
-from keytrace.harness.serial import printable
+from keytrace.harness.machine.serial import printable
+from keytrace.model.secret import Secret
 from keytrace.scanners.scan import scan
 from keytrace.scenarios.redaction.known import secret_spans
 from keytrace.scenarios.redaction.shapes import data_spans
-from keytrace.secret import Secret
 
 MASK = "[redacted]"
 WITHHELD = "[withheld: it may hold key material]"

@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from keytrace.harness.serial import printable
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.forms import AS_IS, form_sets
+from keytrace.harness.machine.serial import printable
+from keytrace.model.secret import Secret
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.known.forms import AS_IS, form_sets
 from keytrace.scenarios.redaction.escapes import readings, to_bytes
 from keytrace.scenarios.redaction.shapes import Span
-from keytrace.secret import Secret
 
 TEXT_RUN = 6
 # There are thousands of these forms, and a log's numbers would share six hex digits with some.

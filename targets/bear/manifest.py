@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from keytrace.targets.bear.trial import BearTrial
-from keytrace.targets.parts import Firmware
-from keytrace.targets.platforms import Platform, Region
-from keytrace.targets.target import Fault, Target
+from keytrace.targets.sdk.parts import Firmware
+from keytrace.targets.sdk.platforms import Platform, Region
+from keytrace.targets.sdk.target import Fault, Target
 
 FOLDER = Path(__file__).parent
 

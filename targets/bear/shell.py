@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from elftools.elf.elffile import ELFFile
 
-from keytrace.targets.target import Machine
+from keytrace.targets.sdk.target import Machine
 
 BLOCK_SIZE, CONSTANT_SIZE = 16, 32  # as in calls.h
 Segment = Literal["code", "context", "heap"]

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
 from keytrace.targets.bear.reference import EVERY_PHASE, FILL, MOST_POINTS, WORD, Fft, Worker
 from keytrace.targets.bear.shell import (
     EVERY_SEGMENT,
@@ -16,8 +16,8 @@ from keytrace.targets.bear.shell import (
     memory_key,
     program_code,
 )
-from keytrace.targets.target import KeyCode, Machine, Trial
-from keytrace.targets.volumes import aes_key
+from keytrace.targets.sdk.target import KeyCode, Machine, Trial
+from keytrace.targets.sdk.volumes import aes_key
 
 STATIC = "static"
 WORKERS = (STATIC, "worker-1", "worker-2", "worker-3", "worker-4")

@@ -3,11 +3,11 @@
 
 from collections.abc import Mapping
 
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
 from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.programs import ECDH, FOLDER, MODULE, PROVIDER
 from keytrace.targets.ecc.trial import ExchangeTrial, private_scalar
-from keytrace.targets.key_entry import (
+from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
     ROOT_LEAKS,
@@ -16,8 +16,8 @@ from keytrace.targets.key_entry import (
     in_debug_registers,
     is_rejected,
 )
-from keytrace.targets.parts import KEY_ENTRY
-from keytrace.targets.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.parts import KEY_ENTRY
+from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
 
 # What depends on no more of the scalar than this could be guessed. The first few steps are public.
 GUESSABLE_BITS = 64

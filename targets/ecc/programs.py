@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from keytrace.targets.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
+from keytrace.targets.sdk.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
 
 FOLDER = Path(__file__).parent
 USER = FOLDER / "user"

@@ -4,9 +4,9 @@
 from secrets import randbelow
 
 from keytrace.errors import KeytraceError
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
 from keytrace.targets.ecc import k163
-from keytrace.targets.target import Machine, Trial
+from keytrace.targets.sdk.target import Machine, Trial
 
 
 def private_scalar(given: bytes | None) -> int:

@@ -3,8 +3,8 @@
 
 from functools import partial
 
-from keytrace.targets.target import Target
-from keytrace.targets.volumes import VOLUME_TOOLS, StockTrial
+from keytrace.targets.sdk.target import Target
+from keytrace.targets.sdk.volumes import VOLUME_TOOLS, StockTrial
 
 TARGET = Target(
     "generic-aes",

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.secret import Secret
-from keytrace.targets.cipher_tour import ROUND_TRIP, CipherTour
-from keytrace.targets.key_entry import (
+from keytrace.model.secret import Secret
+from keytrace.targets.sdk.cipher_tour import ROUND_TRIP, CipherTour
+from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
     ROOT_LEAKS,
@@ -18,9 +18,9 @@ from keytrace.targets.key_entry import (
     enter_key,
     some_cpu_has_key,
 )
-from keytrace.targets.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.target import Fault, KeyCode, Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
+from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY, Module
+from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 
 FOLDER = Path(__file__).parent
 FIRST_SPARE_MTRR, MTRR_ADDRESS_SHIFT = 0x208, 12  # as in banks.c and msrs.S

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The negative control: the same I/O with no encryption, and a key that the guest never gets."""
 
-from keytrace.targets.target import Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
+from keytrace.targets.sdk.target import Machine, Target
+from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 
 
 class PlainTrial(DiskTrial):

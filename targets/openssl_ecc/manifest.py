@@ -5,8 +5,8 @@ from pathlib import Path
 
 from keytrace.targets.ecc.programs import ECC_UAPI
 from keytrace.targets.ecc.trial import ExchangeTrial
-from keytrace.targets.parts import CHANNEL_HEADERS, HostProgram, Program
-from keytrace.targets.target import Machine, Target
+from keytrace.targets.sdk.parts import CHANNEL_HEADERS, HostProgram, Program
+from keytrace.targets.sdk.target import Machine, Target
 
 SERVER = Program(
     Path(__file__).with_name("openssl-ecdh.c"), (*CHANNEL_HEADERS, ECC_UAPI), ("-lcrypto",)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.secret import Secret
-from keytrace.targets.cipher_tour import ROUND_TRIP, CipherTour
-from keytrace.targets.key_entry import (
+from keytrace.model.secret import Secret
+from keytrace.targets.sdk.cipher_tour import ROUND_TRIP, CipherTour
+from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
     ROOT_LEAKS,
@@ -17,9 +17,9 @@ from keytrace.targets.key_entry import (
     enter_key,
     in_debug_registers,
 )
-from keytrace.targets.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.target import Fault, KeyCode, Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
+from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY, Module
+from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
 
 FOLDER = Path(__file__).parent
 

@@ -7,11 +7,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from keytrace.targets.key_entry import DMA_WRITE_LEAKS, ROOT_LEAKS, check_value, in_debug_registers
-from keytrace.targets.parts import CPUKEY, FREESTANDING, Firmware
-from keytrace.targets.platforms import PC, BootFiles, Hypervisor, drive
-from keytrace.targets.target import Fault, KeyCode, Machine, Target
-from keytrace.targets.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key, suits_xts
+from keytrace.targets.sdk.key_entry import (
+    DMA_WRITE_LEAKS,
+    ROOT_LEAKS,
+    check_value,
+    in_debug_registers,
+)
+from keytrace.targets.sdk.parts import CPUKEY, FREESTANDING, Firmware
+from keytrace.targets.sdk.platforms import PC, BootFiles, Hypervisor, drive
+from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key, suits_xts
 
 FOLDER = Path(__file__).parent
 LOW_MEMORY, IMAGE = range(0x30000, 0x40000), range(0x200000, 0x400000)  # as in layout.h

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from keytrace.harness.scratch import claimed
-from keytrace.harness.tools import all_tools
+from keytrace.harness.build.tools import all_tools
+from keytrace.harness.machine.scratch import claimed
 
 TWO_CELLS = ("run", "--target", "none", "--state", "normal", "--state", "s4", "--jobs", "1")
 

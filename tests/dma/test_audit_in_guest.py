@@ -6,8 +6,8 @@ import json
 import pytest
 
 from keytrace.harness.dma.machine import CONFIGURATIONS
-from keytrace.harness.qemu import Hardware
-from keytrace.scenarios.exposure import audit_guest
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.scenarios.lab.exposure import audit_guest
 from tests.guest.python import keytrace_in_guest, make_python_disk, mount_python_disk
 
 MODULES = ["keytrace.cli", "keytrace.audit", "keytrace.reports.audit"]

@@ -7,7 +7,7 @@ import pytest
 
 from keytrace.audit.outcome import Audit, Line
 from keytrace.harness.dma.exposure import Access
-from keytrace.scenarios.exposure import Exposure, audit_guest
+from keytrace.scenarios.lab.exposure import Exposure, audit_guest
 
 BOTH, NEITHER = {"read": True, "write": True}, {"read": False, "write": False}
 

@@ -7,10 +7,10 @@ import pytest
 
 from keytrace.harness.dma import device
 from keytrace.harness.dma.machine import CONFIGURATIONS
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import dma_iommu, dma_read
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import select_cells
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import select_cells
 from tests.sweeps import sweep
 
 CPU_BOUND = {"tresor": 32, "loop-amnesia": 16, "ecc": 21}  # The bytes of key in the registers.

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Figure 1 shows measurements, and never fills a gap from the paper."""
 
+from keytrace.model.results import CellResult, Checkpoint, Environment
 from keytrace.reports.merging import Entry
 from keytrace.reports.papers import paper_table
-from keytrace.scenarios.results import CellResult, Checkpoint, Environment
-from keytrace.scenarios.scenario import select_cells
+from keytrace.scenarios.spec.scenario import select_cells
 
 
 def table_of(*cells):

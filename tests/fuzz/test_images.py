@@ -4,9 +4,9 @@
 import pytest
 
 from keytrace.errors import KeytraceError
+from keytrace.model.secret import Secret
 from keytrace.scanners.images import open_image
 from keytrace.scanners.scan import scan
-from keytrace.secret import Secret
 from tests.fuzz.image_corpus import KEY, NAMES, RAM, WRAPPERS, sample
 from tests.fuzz.mutations import garble
 from tests.owners.containers import write_vmware

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.capture_record import Canaries, CaptureRecord
-from keytrace.scenarios.importing import load_results
-from keytrace.scenarios.loading import read_results
-from keytrace.scenarios.scenario import find_scenario, load_scenario, select_cells
+from keytrace.harness.capture.record import Canaries, CaptureRecord
+from keytrace.scenarios.lab.importing import load_results
+from keytrace.scenarios.spec.scenario import find_scenario, load_scenario, select_cells
+from keytrace.scenarios.store.loading import read_results
 from tests.fuzz.mutations import garble, mistype, replace_value
 
 OWN_STEPS = """

@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from keytrace.scanners.scan import scan
-from keytrace.targets.parts import AF_ALG, CPUKEY_UAPI, Program
+from keytrace.targets.sdk.parts import AF_ALG, CPUKEY_UAPI, Program
 
 FOLDER = Path(__file__).parent
 VECTORS = Program(FOLDER / "vectors.c", (AF_ALG, CPUKEY_UAPI))

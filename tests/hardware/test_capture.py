@@ -16,16 +16,16 @@ import numpy as np
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness import tools
-from keytrace.harness.cache import cache_root
-from keytrace.harness.capture_record import Canaries
-from keytrace.harness.running_kernel import (
+from keytrace.harness.build import tools
+from keytrace.harness.build.cache import cache_root
+from keytrace.harness.capture.record import Canaries
+from keytrace.harness.capture.running_kernel import (
     FINGERPRINT,
     PACKAGES,
     build_capture_tools,
     installed_kernel,
 )
-from keytrace.targets import lime
+from keytrace.targets.support import lime
 from tests.guest.python import ROOT, keytrace_in_guest, make_python_disk, mount_python_disk
 from tests.sweeps import sweep
 
@@ -33,8 +33,12 @@ pytestmark = pytest.mark.anyio
 
 MIB = 2**20
 RAM_MIB = 96
-MODULES = ("keytrace.cli", "keytrace.harness.running_kernel", "keytrace.scenarios.receiving")
-MODULES += ("encodings.idna", "keytrace.harness.capture_record", "pydantic.plugin._loader")
+MODULES = (
+    "keytrace.cli",
+    "keytrace.harness.capture.running_kernel",
+    "keytrace.scenarios.lab.receiving",
+)
+MODULES += ("encodings.idna", "keytrace.harness.capture.record", "pydantic.plugin._loader")
 
 
 def from_ext2(disk, path):

@@ -17,14 +17,14 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.boot_disk import build_hardware_image
-from keytrace.harness.capture_record import Canaries
-from keytrace.harness.scratch import claimed
-from keytrace.scenarios.batch import Batch, Settings
-from keytrace.scenarios.importing import LabSetup, add_cell, enrolled_key, import_cell
-from keytrace.scenarios.receiving import receive_from_disk
-from keytrace.scenarios.scenario import select_cells
-from keytrace.secret import Secret
+from keytrace.harness.capture.boot_disk import build_hardware_image
+from keytrace.harness.capture.record import Canaries
+from keytrace.harness.machine.scratch import claimed
+from keytrace.model.secret import Secret
+from keytrace.scenarios.lab.importing import LabSetup, add_cell, enrolled_key, import_cell
+from keytrace.scenarios.lab.receiving import receive_from_disk
+from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.spec.scenario import select_cells
 from keytrace.targets import find_target
 
 KEY, CANARY = os.urandom(32), os.urandom(16)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from keytrace.harness.qemu import Hardware, launch
-from keytrace.harness.serial import Console, KeyChannel, printable
+from keytrace.harness.machine.qemu import Hardware, launch
+from keytrace.harness.machine.serial import Console, KeyChannel, printable
 
 pytestmark = pytest.mark.anyio
 

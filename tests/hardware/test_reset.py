@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from keytrace.harness.evidence import Evidence
-from keytrace.harness.reboot import capture_to_disk
-from keytrace.scenarios.judge import judge
+from keytrace.harness.capture.reboot import capture_to_disk
+from keytrace.harness.machine.evidence import Evidence
+from keytrace.scenarios.detectors.snapshots import judge
 from keytrace.targets import all_targets, find_target
-from keytrace.targets.lime import CAPTURE, lime_module
-from keytrace.targets.platforms import PC
+from keytrace.targets.sdk.platforms import PC
+from keytrace.targets.support.lime import CAPTURE, lime_module
 from tests.sweeps import sweep
 
 KEEP_KEYS_IN_RAM = {"generic-aes", "aesni", "openssl-ecc"}

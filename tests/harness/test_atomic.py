@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from keytrace.harness.atomic import check_exits
-from keytrace.targets.target import AtomicSection
+from keytrace.harness.inspect.sections import check_exits
+from keytrace.targets.sdk.target import AtomicSection
 from keytrace.targets.tresor.manifest import TARGET
 
 

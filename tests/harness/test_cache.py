@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.cache import LARGEST_HASHED, cached
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.kernel import build_kernel
+from keytrace.harness.build.cache import LARGEST_HASHED, cached
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.build.kernel import build_kernel
 from keytrace.targets.tresor.manifest import TARGET
 
 

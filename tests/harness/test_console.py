@@ -5,7 +5,7 @@ import asyncio
 
 import pytest
 
-from keytrace.harness.serial import CONSOLE_LIMIT, Console
+from keytrace.harness.machine.serial import CONSOLE_LIMIT, Console
 
 pytestmark = pytest.mark.anyio
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from keytrace.harness.scratch import ScratchFile
+from keytrace.harness.machine.scratch import ScratchFile
 
 
 @pytest.mark.anyio

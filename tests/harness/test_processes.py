@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from keytrace.harness.processes import dying_with_us
+from keytrace.harness.build.processes import dying_with_us
 
 
 def test_child_does_not_start_if_its_parent_has_died_already():
@@ -18,7 +18,7 @@ def test_child_does_not_start_if_its_parent_has_died_already():
 
 def test_keys_do_not_go_to_another_disk_when_tmpdir_is_full(tmp_path):
     script = 'mount -t tmpfs -o size=4k none "$0" && echo > "$0/filler" && exec "$@"'
-    program = "import keytrace.harness.scratch as s; s.ScratchFile().file.write(b'key')"
+    program = "import keytrace.harness.machine.scratch as s; s.ScratchFile().file.write(b'key')"
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
     done = subprocess.run(
         [*private, sys.executable, "-c", program],

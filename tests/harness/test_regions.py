@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from keytrace.harness.guest import boot
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.watcher import Watcher
-from keytrace.scenarios.stores import StoreWatch
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
+from keytrace.scenarios.detectors.watcher import StoreWatch
 
 pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from keytrace.harness.guest import boot
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.reboot import capture_to_disk
-from keytrace.secret import Secret
-from keytrace.targets.lime import CAPTURE, lime_module
-from keytrace.targets.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.capture.reboot import capture_to_disk
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.model.secret import Secret
+from keytrace.targets.sdk.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
+from keytrace.targets.support.lime import CAPTURE, lime_module
 from tests.guest import FOLDER
 
 PLACES = Module("places", (CPUKEY, FOLDER / "places"))

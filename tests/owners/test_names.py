@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keytrace.model.secret import Secret
 from keytrace.scanners.images.storage import extent_of
 from keytrace.scanners.owners.memory import PhysicalMemory, Unreadable
 from keytrace.scanners.owners.names import Names
-from keytrace.secret import Secret
 
 KEY = random.Random(1).randbytes(32)
 SECRETS = [Secret("key", KEY, "aes"), Secret("words", b"correct horse battery", "passphrase")]

@@ -12,7 +12,7 @@ import sys
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from keytrace.scanners.findings import Finding
+from keytrace.model.finding import Finding
 from keytrace.scanners.owners import name_owners
 from keytrace.scanners.scan import scan
 

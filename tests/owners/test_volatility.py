@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.cache import cache_root
+from keytrace.harness.build.cache import cache_root
+from keytrace.model.secret import Secret
 from keytrace.scanners.scan import scan
-from keytrace.secret import Secret
 from tests.owners.containers import PAGE, bitmap_dump, crash_dump, write_vmware
 
 BIN = Path(sys.executable).parent

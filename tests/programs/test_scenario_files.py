@@ -8,7 +8,7 @@ import pytest
 
 from keytrace import Secret, read_key_file
 from keytrace.errors import KeytraceError
-from keytrace.scenarios.scenario import find_scenario, load_scenario, select_cells
+from keytrace.scenarios.spec.scenario import find_scenario, load_scenario, select_cells
 
 GOOD = """
 programs = ["cat"]
@@ -88,7 +88,7 @@ def test_more_files_than_a_guest_can_hold_are_refused(tmp_path, monkeypatch):
         select_cells([str(path)])
 
     os.truncate(tmp_path / "data/a", 0)
-    monkeypatch.setattr("keytrace.harness.user_files.MAX_FILES", 3)
+    monkeypatch.setattr("keytrace.harness.build.user_files.MAX_FILES", 3)
     with pytest.raises(KeytraceError, match="over 3 files"):
         select_cells([str(path)])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from keytrace.scanners.aeskeyfind import Aeskeyfind
+from keytrace.scanners.structures.aeskeyfind import Aeskeyfind
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 KEY = bytes.fromhex((SAMPLES / "keys/plain.hex").read_text())

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from keytrace import KeytraceError, Secret, scan
-from keytrace.scanners import batch, spans
+from keytrace.scanners.engine import batch, spans
 from tests.scanners.planting import image_of, key_of, noise, plant, schedule, words_of
 
 KEY = key_of(32)

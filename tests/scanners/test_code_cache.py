@@ -4,7 +4,7 @@
 import pytest
 from numba.core import config
 
-from keytrace.scanners.compiled import kernel
+from keytrace.scanners.engine.compiled import kernel
 
 
 def triple(number):

@@ -15,7 +15,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from keytrace import KeytraceError, read_key_file, scan
-from keytrace.scanners.forms import forms
+from keytrace.scanners.known.forms import forms
 from tests.scanners.planting import amid, key_of, schedule
 
 KEY, PUBLIC = key_of(32), key_of(32, "public")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.forms import forms
 from keytrace.scanners.keyfile import read_key_file
+from keytrace.scanners.known.forms import forms
 
 KEYS = Path(__file__).parents[1] / "samples" / "keys"
 KEY = (KEYS / "raw.bin").read_bytes()

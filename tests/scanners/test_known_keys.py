@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keytrace import KeytraceError, Secret, scan
-from keytrace.scanners.forms import forms
 from keytrace.scanners.known.decoys import decoys
+from keytrace.scanners.known.forms import forms
 from tests.scanners.planting import (
     amid,
     byte_orders,

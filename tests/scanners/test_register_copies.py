@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from keytrace.scanners.images import image_from_bytes
-from keytrace.scanners.register_copies import CHUNK, register_copies
+from keytrace.scanners.known.register_copies import CHUNK, register_copies
 
 
 def registers(seed):

@@ -83,7 +83,7 @@ def test_names_cannot_drive_the_terminal(run_keytrace, tmp_path):
 
 def test_help_results_and_forms_need_no_numba():
     program = (
-        "import sys, keytrace.cli, keytrace.scanners.findings, keytrace.scanners.forms\n"
+        "import sys, keytrace.cli, keytrace.model.finding, keytrace.scanners.known.forms\n"
         "keytrace.cli.app(['scan', '--help'], standalone_mode=False)\n"
         "assert 'numba' not in sys.modules"
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from keytrace import Secret, scan
-from keytrace.scanners.aes.schedule import round_keys
+from keytrace.scanners.structures.aes.schedule import round_keys
 from tests.scanners.planting import (
     LAYOUTS,
     amid,

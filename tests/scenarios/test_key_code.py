@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from keytrace.harness.qemu import Hardware
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import Cell, select_cells
-from keytrace.secret import Secret
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.model.secret import Secret
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import Cell, select_cells
 from keytrace.targets import find_target
 from keytrace.targets.ecc import k163
 from keytrace.targets.loop_amnesia.manifest import AmnesiaTrial
-from keytrace.targets.parts import CPUKEY
+from keytrace.targets.sdk.parts import CPUKEY
 from keytrace.targets.tresor.manifest import TresorTrial
 from tests.targets.breaking import broken
 

@@ -3,9 +3,9 @@
 
 import pytest
 
-from keytrace.harness.qemu import Hardware
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import select_cells
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import select_cells
 
 pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]
 

@@ -17,8 +17,8 @@ import pytest
 from keytrace import Secret
 from keytrace.errors import KeytraceError
 from keytrace.scenarios import redaction
-from keytrace.scenarios.program import program_cell
 from keytrace.scenarios.redaction import KEPT_CHARACTERS, redact, redact_command, redact_console
+from keytrace.scenarios.run.program import program_cell
 
 HORSE = "correct horse battery stäple"
 PHRASES = [

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from keytrace.harness.initramfs import build_system
-from keytrace.harness.qemu import Hardware
-from keytrace.scenarios.runner import run_cell
-from keytrace.scenarios.scenario import Cell
+from keytrace.harness.build.initramfs import build_system
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.scenarios.spec.scenario import Cell
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 
 pytestmark = pytest.mark.anyio

@@ -7,13 +7,13 @@ from itertools import product
 
 import pytest
 
-from keytrace.harness.qemu import Hardware
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import Cell, select_cells
-from keytrace.secret import Secret
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.model.secret import Secret
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import Cell, select_cells
 from keytrace.targets import all_targets, find_target
-from keytrace.targets.parts import Module
-from keytrace.targets.target import KeyCode
+from keytrace.targets.sdk.parts import Module
+from keytrace.targets.sdk.target import KeyCode
 from keytrace.targets.tresor.manifest import TARGET, PassphraseTrial, TresorTrial
 from tests.guest import FOLDER
 from tests.sweeps import sweep

@@ -3,9 +3,9 @@
 
 from contextlib import asynccontextmanager
 
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 
 
 @asynccontextmanager

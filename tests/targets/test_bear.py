@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack
 import numpy as np
 import pytest
 
-from keytrace.harness.failure import GuestError
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
+from keytrace.errors import GuestError
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 from keytrace.targets.bear.manifest import CUBIEBOARD, TARGET
 from keytrace.targets.bear.reference import EVERY_PHASE, FILL, WORD, Fft, Worker
 from keytrace.targets.bear.shell import EVERY_SEGMENT, Shell, program_code

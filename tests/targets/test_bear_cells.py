@@ -9,15 +9,15 @@ from functools import partial
 
 import pytest
 
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.build.tools import all_tools
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import state_names
-from keytrace.harness.tools import all_tools
-from keytrace.scenarios.judge import judge
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import Cell
-from keytrace.secret import Secret
+from keytrace.model.secret import Secret
+from keytrace.scenarios.detectors.snapshots import judge
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import Cell
 from keytrace.targets import find_target
 from keytrace.targets.bear.manifest import CUBIEBOARD, FIRMWARE, TARGET
 from keytrace.targets.bear.reference import Fft

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.harness.sleep import suspended
+from keytrace.harness.machine.sleep import suspended
 from keytrace.scanners.scan import scan
 from keytrace.targets import find_target
 from keytrace.targets.ecc import k163
-from keytrace.targets.key_entry import check_value, enter_key
-from keytrace.targets.parts import Module, Program
+from keytrace.targets.sdk.key_entry import check_value, enter_key
+from keytrace.targets.sdk.parts import Module, Program
 from keytrace.targets.trevisor.manifest import TrevisorTrial
 from tests.guest import FOLDER, debug_registers, job_status, keyed_cpus, start_job
 from tests.sweeps import sweep

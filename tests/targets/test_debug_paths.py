@@ -3,7 +3,7 @@
 
 import pytest
 
-from keytrace.targets import probes
+from keytrace.targets.support import probes
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 from tests.guest import debug_registers
 

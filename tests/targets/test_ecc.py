@@ -6,7 +6,7 @@ from secrets import randbelow
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.sleep import hibernated, suspended
+from keytrace.harness.machine.sleep import hibernated, suspended
 from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.k163 import GENERATOR_X, GENERATOR_Y, ORDER
 from keytrace.targets.ecc.manifest import TARGET, EccTrial

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from keytrace.harness.initramfs import build_part
+from keytrace.harness.build.initramfs import build_part
 from keytrace.scanners.scan import scan
 from keytrace.targets import find_target
 from keytrace.targets.ecc.manifest import TARGET, EccTrial

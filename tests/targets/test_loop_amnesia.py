@@ -5,12 +5,12 @@ import os
 
 import pytest
 
-from keytrace.harness.sleep import hibernated, suspended
-from keytrace.scenarios.judge import holding_key
-from keytrace.secret import Secret
-from keytrace.targets.key_entry import enter_key
+from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.model.secret import Secret
+from keytrace.scenarios.detectors.snapshots import holding_key
 from keytrace.targets.loop_amnesia.manifest import TARGET
-from keytrace.targets.volumes import Volume
+from keytrace.targets.sdk.key_entry import enter_key
+from keytrace.targets.sdk.volumes import Volume
 from tests.guest import job_is_waiting, job_status, keyed_cpus, leaks_in_ram, start_job
 from tests.sweeps import sweep
 

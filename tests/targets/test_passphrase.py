@@ -7,8 +7,8 @@ import os
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.harness.sleep import suspended
-from keytrace.secret import Secret
+from keytrace.harness.machine.sleep import suspended
+from keytrace.model.secret import Secret
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 from tests.guest import at_console, debug_registers, keyed_cpus, leaks_in_ram
 

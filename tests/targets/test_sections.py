@@ -9,12 +9,12 @@ import struct
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.harness.atomic import interrupt_everywhere
-from keytrace.harness.debugger import debugging
-from keytrace.harness.registers import read_working_registers
-from keytrace.targets.key_entry import enter_key, key_record
-from keytrace.targets.parts import Program
-from keytrace.targets.target import AtomicSection
+from keytrace.harness.inspect.debugger import debugging
+from keytrace.harness.inspect.sections import interrupt_everywhere
+from keytrace.harness.machine.registers import read_working_registers
+from keytrace.targets.sdk.key_entry import enter_key, key_record
+from keytrace.targets.sdk.parts import Program
+from keytrace.targets.sdk.target import AtomicSection
 from keytrace.targets.tresor.manifest import TARGET
 from tests.guest import FOLDER, at_console, debug_registers
 from tests.targets.ecc import TARGET as ECC

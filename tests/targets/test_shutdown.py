@@ -3,12 +3,12 @@
 
 import pytest
 
-from keytrace.harness.failure import GuestError
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.shutdown import shut_down
-from keytrace.scenarios.judge import holding_key
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import Cell, select_cells
+from keytrace.errors import GuestError
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.harness.machine.shutdown import shut_down
+from keytrace.scenarios.detectors.snapshots import holding_key
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import Cell, select_cells
 from keytrace.targets import find_target
 from tests.sweeps import sweep
 from tests.targets.patches import patched

@@ -8,9 +8,9 @@ from random import Random
 
 import pytest
 
-from keytrace.harness.sleep import hibernated, suspended
+from keytrace.harness.machine.sleep import hibernated, suspended
 from keytrace.targets import all_targets
-from keytrace.targets.volumes import REGION, VOLUME_SIZE
+from keytrace.targets.sdk.volumes import REGION, VOLUME_SIZE
 from tests.guest import job_is_waiting, job_status, keyed_cpus, start_job
 
 pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]

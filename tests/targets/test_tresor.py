@@ -6,8 +6,8 @@ import os
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.harness.sleep import hibernated, suspended
-from keytrace.targets.key_entry import enter_key
+from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.targets.sdk.key_entry import enter_key
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 from tests.guest import (
     debug_registers,

@@ -10,16 +10,16 @@ from dataclasses import replace
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
+from keytrace.errors import GuestError
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.dma.device import attach
 from keytrace.harness.dma.machine import CONFIGURATIONS
-from keytrace.harness.failure import GuestError
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
-from keytrace.harness.sleep import hibernated, suspended
-from keytrace.scenarios.runner import run_cell, system_for
-from keytrace.scenarios.scenario import select_cells
-from keytrace.targets.parts import CHANNEL_HEADERS, Program
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.scenarios.run.runner import run_cell, system_for
+from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.targets.sdk.parts import CHANNEL_HEADERS, Program
 from keytrace.targets.trevisor.manifest import IMAGE, LOW_MEMORY, TARGET, TrevisorTrial
 from tests.guest import FOLDER, debug_registers, leaks_in_ram
 from tests.sweeps import sweep

@@ -3,11 +3,11 @@
 
 import pytest
 
-from keytrace.harness.failure import GuestError
-from keytrace.harness.firmware import build_target
-from keytrace.harness.guest import boot
-from keytrace.harness.qemu import Hardware
-from keytrace.targets.key_entry import check_value
+from keytrace.errors import GuestError
+from keytrace.harness.build.firmware import build_target
+from keytrace.harness.machine.guest import boot
+from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk.key_entry import check_value
 from keytrace.targets.trevisor.manifest import TARGET
 
 pytestmark = [pytest.mark.anyio, pytest.mark.guest]

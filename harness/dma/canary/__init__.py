@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keytrace.harness.dma.device import PAGE, POLL_SECONDS, Device, Mailbox, attach
-from keytrace.harness.guest import CANARY_FILE, Guest
-from keytrace.targets.parts import Module
+from keytrace.harness.machine.guest import CANARY_FILE, Guest
+from keytrace.targets.sdk.parts import Module
 
 MODULE = Module("dma_canary", (Path(__file__).parent,))
 FOLDER = f"/sys/bus/pci/drivers/{MODULE.name}/0000:*"

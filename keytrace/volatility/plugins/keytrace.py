@@ -18,7 +18,7 @@ from volatility3.framework.renderers import format_hints
 from keytrace.cli import COULD_NOT_RUN
 from keytrace.cli.scan import describe, read_secrets
 from keytrace.errors import KeytraceError
-from keytrace.scanners.findings import ScanResult
+from keytrace.model.finding import ScanResult
 from keytrace.scanners.images import Image
 from keytrace.scanners.images.problems import Problems
 from keytrace.scanners.owners.memory import PAGE_SIZE

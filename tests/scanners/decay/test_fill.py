@@ -8,7 +8,7 @@ import pytest
 from keytrace import UniformDecay, measure_decay, simulate_decay
 from keytrace.scanners.decay.fill import fill
 from keytrace.scanners.decay.pattern import pattern_pages
-from keytrace.targets.parts import DECAY_FILL
+from keytrace.targets.sdk.parts import DECAY_FILL
 
 SEED = (1 << 64) - 5
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from keytrace import Secret, scan
-from keytrace.harness.reboot import capture_to_disk
-from keytrace.targets.lime import CAPTURE, lime_module
-from keytrace.targets.parts import Program
+from keytrace.harness.capture.reboot import capture_to_disk
+from keytrace.targets.sdk.parts import Program
+from keytrace.targets.support.lime import CAPTURE, lime_module
 from tests.scanners.images.test_lime import lime
 
 pytestmark = pytest.mark.anyio

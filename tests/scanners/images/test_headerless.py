@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from keytrace.model.secret import Secret
 from keytrace.scanners.scan import scan
-from keytrace.secret import Secret
 from tests.scanners.images.test_swap import COMPRESSORS, LZ4, LZO, PAGE, hibernate
 from tests.scanners.planting import noise
 

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 from keytrace import KeytraceError, recover
 from keytrace.cli import app
-from keytrace.scanners.aes.schedule import expand, schedule_of, to_bytes
-from keytrace.scanners.batch import CAPACITY
+from keytrace.scanners.engine.batch import CAPACITY
+from keytrace.scanners.structures.aes.schedule import expand, schedule_of, to_bytes
 from tests.scanners.planting import LAYOUTS, key_of, noise, plant, schedule
 
 AMPLE = 3600

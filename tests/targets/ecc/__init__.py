@@ -10,7 +10,7 @@ import cryptography_vectors
 
 from keytrace.targets.ecc.manifest import TARGET
 from keytrace.targets.ecc.programs import MODULE, client_program
-from keytrace.targets.parts import CHANNEL_HEADERS
+from keytrace.targets.sdk.parts import CHANNEL_HEADERS
 
 FOLDER = Path(__file__).parent
 MISUSE = client_program(FOLDER / "misuse.c", *CHANNEL_HEADERS)

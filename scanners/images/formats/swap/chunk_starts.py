@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.arrays import Array
-from keytrace.scanners.compiled import kernel, load8, load32, load64, subroutine
+from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.compiled import kernel, load8, load32, load64, subroutine
 from keytrace.scanners.images.formats.swap.chunk import (
     LENGTH_SIZE,
     LZO_END,

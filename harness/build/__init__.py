@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Builds kernels, modules, programs and firmware, and caches them."""

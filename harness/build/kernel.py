@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: MIT
+"""Builds the one kernel that every Linux target runs on."""
+
+import logging
+import os
+import re
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from keytrace.errors import KeytraceError
+from keytrace.harness.build.cache import cache_root, cached, tree_inputs
+from keytrace.harness.build.processes import run_build_step, version_of
+from keytrace.harness.build.tools import debian_kernel_source
+from keytrace.targets import all_targets
+from keytrace.targets.sdk.parts import SUPPORT
+
+log = logging.getLogger(__name__)
+
+SERIES = "6.12"
+PROGRESS_SECONDS = 15
+SPACE_NEEDED = 3 * 2**30
+# The build would otherwise record who ran it, and where.
+MAKE = ("make", "KBUILD_BUILD_USER=keytrace", "KBUILD_BUILD_HOST=keytrace")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    folder: Path
+
+    @property
+    def image(self) -> Path:
+        return self.folder / "bzImage"
+
+    @property
+    def vmlinux(self) -> Path:
+        return self.folder / "vmlinux"
+
+    @property
+    def headers(self) -> Path:
+        """What a module is built against."""
+        return self.folder / "headers"
+
+    @property
+    def release(self) -> str:
+        return (self.headers / "include/config/kernel.release").read_text().strip()
+
+
+def build_kernel(
+    source: Path | None = None, overrides: Sequence[Path] = (), base: Path | None = None
+) -> Kernel:
+    """Build from a tarball or tree, by default Debian's, unless the cache has the result.
+
+    Our options, and then those in `overrides`, are applied over `base` or else tinyconfig.
+    """
+    source = (source or debian_kernel_source()).resolve()
+    if not source.exists():
+        raise KeytraceError(f"the kernel source {source} does not exist.")
+    if source.is_dir():
+        _check_series(source, source)
+    options = _wanted_options(overrides)
+    patches = sorted((SUPPORT / "kernel/patches").glob("*.patch"))
+    sources = tree_inputs(source) if source.is_dir() else [source]
+    inputs = [*sources, *options, *patches, version_of("gcc")]
+    inputs += [base] if base else []
+    return Kernel(cached("kernel", inputs, partial(_build, source, options, patches, base)))
+
+
+def built_kernels() -> list[Kernel]:
+    """Every kernel in the cache, since a kept dump may be of an earlier build."""
+    folders = sorted(cache_root().glob("kernel-*"))
+    return [kernel for kernel in map(Kernel, folders) if kernel.vmlinux.is_file()]
+
+
+def _wanted_options(overrides: Sequence[Path]) -> list[str]:
+    files = [SUPPORT / "kernel/kernel.config"]
+    files += [target.kernel_config for target in all_targets().values() if target.kernel_config]
+    text = "\n".join(file.read_text() for file in (*files, *overrides))
+    return sorted(_settings(text).values())
+
+
+def _settings(config: str) -> dict[str, str]:
+    """The last line that sets each option."""
+    return {line[1]: line[0] for line in re.finditer(r"^(?:# )?(CONFIG_\w+).*", config, re.M)}
+
+
+def _build(
+    source: Path,
+    options: list[str],
+    patches: list[Path],
+    base: Path | None,
+    output: Path,
+    scratch: Path,
+) -> None:
+    _check_cache_folder()
+    log.info("building Linux from %s; this happens once, and takes minutes", source)
+    tree = scratch / "linux"
+    _unpack(source, tree)
+    for patch in patches:
+        run_build_step(f"apply {patch.name}", "patch", "-p1", "--batch", "-i", patch, cwd=tree)
+    _configure(tree, options, base)
+
+    jobs = f"-j{len(os.sched_getaffinity(0))}"
+    run_build_step(
+        "build the kernel", *MAKE, jobs, "bzImage", "modules", cwd=tree, on_line=_Progress()
+    )
+    run_build_step(
+        "keep the kernel's headers",
+        *MAKE,
+        "run-command",
+        f"KBUILD_RUN_COMMAND=scripts/package/install-extmod-build {output / 'headers'}",
+        cwd=tree,
+    )
+    for name in ("arch/x86/boot/bzImage", "vmlinux", "System.map", ".config"):
+        shutil.move(tree / name, output)
+
+
+def _check_cache_folder() -> None:
+    root = cache_root()
+    advice = "Set KEYTRACE_CACHE to another folder."
+    if re.search(r"[^\w/.+@-]", str(root)):
+        raise KeytraceError(f"Linux cannot be built under {root}: make misreads the name. {advice}")
+    if shutil.disk_usage(root).free < SPACE_NEEDED:
+        raise KeytraceError(f"building Linux needs 3 GiB, and {root} has less free. {advice}")
+
+
+def _unpack(source: Path, tree: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, tree, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        run_build_step(f"clean the copy of {source}", *MAKE, "mrproper", cwd=tree)
+    else:
+        tree.mkdir()
+        unpack = ("tar", "-x", "--no-same-owner", "--strip-components=1", "-f", source)
+        run_build_step(f"unpack {source}", *unpack, cwd=tree)
+        _check_series(tree, source)
+
+
+def _check_series(tree: Path, source: Path) -> None:
+    makefile = tree / "Makefile"
+    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
+    series = ".".join(re.findall(r"^(?:VERSION|PATCHLEVEL) = (\d+)$", text, re.MULTILINE))
+    if series != SERIES:
+        found = f"Linux {series}" if series else "no Linux source"
+        raise KeytraceError(f"{source} holds {found}, and the patches need Linux {SERIES}.")
+
+
+def _configure(tree: Path, options: list[str], base: Path | None) -> None:
+    config = tree / ".config"
+    if base:
+        # No initramfs of ours holds the kernel's own modules, so building them would be wasted.
+        config.write_text(re.sub(r"=m$", "=n", base.read_text(), flags=re.M))
+    else:
+        run_build_step("configure the kernel", *MAKE, "tinyconfig", cwd=tree)
+    config.write_text("\n".join([config.read_text(), *options, ""]))
+    run_build_step("configure the kernel", *MAKE, "olddefconfig", cwd=tree)
+    settled = _settings(config.read_text())
+    if dropped := [
+        line
+        for name, line in _settings("\n".join(options)).items()
+        if settled.get(name, f"# {name} is not set") != line
+    ]:
+        raise KeytraceError(f"this kernel source does not allow: {', '.join(sorted(dropped))}")
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.compiled = 0
+        self.reported = time.monotonic()
+
+    def __call__(self, line: str) -> None:
+        if line.startswith("  CC "):
+            self.compiled += 1
+            if time.monotonic() - self.reported > PROGRESS_SECONDS:
+                self.reported = time.monotonic()
+                log.info("compiled %d of about 1,400 files (%s)", self.compiled, line.split()[-1])

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Reads and names the machine code that a guest runs."""

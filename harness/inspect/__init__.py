@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Looks inside a running guest."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""What all the other packages speak of: secrets, findings, verdicts and results."""

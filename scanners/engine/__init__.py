@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""Drives searches over an image, and compiles their hot loops."""

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+"""What a scenario file may say, and how it is read."""

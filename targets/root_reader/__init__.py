@@ -1,8 +1,0 @@
-# SPDX-License-Identifier: MIT
-"""What the `root` state puts into a guest."""
-
-from pathlib import Path
-
-from keytrace.targets.parts import Module
-
-MODULE = Module("root_reader", (Path(__file__).parent,))
