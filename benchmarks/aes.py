@@ -5,13 +5,13 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.native import FOLDER, native_program
-from keytrace.targets.loop_amnesia.manifest import FOLDER
+from keytrace.targets.loop_amnesia import manifest as amnesia
 from keytrace.targets.sdk.parts import CPUKEY
 
 SOURCES = (
     FOLDER / "aes.c",
     *(CPUKEY / name for name in ("aes-cbc.S", "aes-xts.S", "stage.S")),
-    FOLDER / "wrap.S",
+    amnesia.FOLDER / "wrap.S",
 )
 # The last section of the longest XTS data unit, as cipher.c bounds them.
 MOST_BLOCKS_SKIPPED = (16384 - 4096) // 16

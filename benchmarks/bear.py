@@ -72,7 +72,7 @@ async def bear(
 
 async def switch_cost(dynamic: Collection[Segment]) -> int:
     async with bear() as shell:
-        code = program_code(shell.machine.firmware, "worker")
+        code = program_code(shell.machine.vm.firmware, "worker")
         for worker in (Worker(), Worker()):
             image = (worker.constant + code).ljust(CODE_SIZE, b"\0")
             process = await shell.spawn(image, worker.context_size, worker.heap_size, dynamic)
@@ -85,7 +85,7 @@ async def fft_costs(name: str, encrypted: Collection[Segment]) -> list[int]:
     """Of the bit reversal, and of the butterflies."""
     async with bear(name, encrypted) as shell:
         fft, costs = Fft(), []
-        image = fft.constant + program_code(shell.machine.firmware, "fft")
+        image = fft.constant + program_code(shell.machine.vm.firmware, "fft")
         process = await shell.spawn(image, fft.context_size, fft.heap_size)
         for phase in (FILL, REVERSE_BITS, BUTTERFLIES):
             await shell.wake(process, MOST_POINTS | phase)

@@ -9,15 +9,16 @@ from collections import defaultdict
 from pathlib import Path
 
 from keytrace.harness.machine.guest import boot
-from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.batch import Batch, prepare
+from keytrace.scenarios.run.building import Settings
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.scenarios.spec.scenario import select_cells
-from keytrace.targets.sdk.platforms import PC
+from keytrace.scenarios.run.selection import select_cells
+from keytrace.targets.sdk import PC
 
 
 async def measure(batch: Batch) -> None:
     boots, by_state = [], defaultdict(list)
-    for cell, trial, system in zip(batch.cells, batch.trials, batch.systems, strict=True):
+    for cell, trial, system in batch.jobs:
         started = time.monotonic()
         async with boot(system, batch.hardware, trial.disk_sizes):
             pass
@@ -38,4 +39,4 @@ async def measure(batch: Batch) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as out:
         cells = [cell for cell in select_cells() if cell.target.platform is PC]
-        asyncio.run(measure(Batch(cells, Settings(Path(out)))))
+        asyncio.run(measure(prepare(cells, Settings(), Path(out))))

@@ -13,7 +13,7 @@ from keytrace.harness.build.initramfs import build_system
 from keytrace.harness.build.kernel import build_kernel
 from keytrace.harness.machine.guest import Guest, boot
 from keytrace.harness.machine.qemu import Hardware
-from keytrace.harness.machine.sleep import hibernated
+from keytrace.harness.machine.sleep import enable_swap, hibernated
 from keytrace.scanners.images import open_image
 from keytrace.targets.generic_aes.manifest import TARGET
 from tests.owners.containers import crash_dump, write_vmware
@@ -50,26 +50,26 @@ async def _capture(folder: Path, memory_mib: int, files_mib: int) -> None:
     hardware = Hardware(memory_mib=memory_mib, timeout=900)
     async with boot(system, hardware, [*trial.disk_sizes, files_mib << 20]) as guest:
         fill = 'tar -c -C "$0" lib | head -c "$1"M | dd of="$2" conv=notrunc status=none'
-        files = (sys.prefix, str(files_mib), guest.disk_file(1))
+        files = (sys.prefix, str(files_mib), guest.disks[1].file)
         subprocess.run(["sh", "-c", fill, *files], check=True)
-        await guest.run(f"dd if={guest.disk_device(1)} of=/tmp/files bs=1M")
+        await guest.run(f"dd if={guest.disks[1].device} of=/tmp/files bs=1M")
         await trial.start(guest)
         await trial.work(guest)
         await _dump(guest, folder)
 
-        await guest.enable_swap()
+        await enable_swap(guest)
         async with hibernated(guest):
-            shutil.copyfile(guest.swap_disk, folder / "hibernation")
+            shutil.copyfile(guest.swap.file, folder / "hibernation")
         # What is left of the image then has no header, and is found only by trying each page.
-        swap = guest.swap_device
+        swap = guest.swap.device
         await guest.run(f"swapoff {swap} && dd if=/dev/zero of={swap} bs=4k count=1")
         await guest.run(f"mkswap {swap} && sync")
-        shutil.copyfile(guest.swap_disk, folder / "swap")
+        shutil.copyfile(guest.swap.file, folder / "swap")
 
 
 async def _dump(guest: Guest, folder: Path) -> None:
-    qemu = guest.qemu
-    async with guest.paused():
+    qemu = guest.vm.qemu
+    async with guest.vm.paused():
         shutil.copyfile((await guest.collect("benchmark")).image, folder / "elf")
         kdump = {"paging": False, "format": "kdump-zlib", "protocol": f"file:{folder}/kdump"}
         await qemu.command("dump-guest-memory", kdump)

@@ -19,9 +19,10 @@ import keytrace
 from benchmarks.guest_images import FILES, KEY_FILE, guest_images
 from benchmarks.tables import print_table
 from benchmarks.timing import BIN, time_command
-from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.batch import prepare
+from keytrace.scenarios.run.building import Settings
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.selection import select_cells
 
 LEAK = 1
 CONTROL = "generic-aes"
@@ -140,13 +141,13 @@ def time_starts() -> None:
 
 
 def guest_rows() -> Iterator[list[str]]:
-    batch = Batch(select_cells((), [CONTROL], STATES), Settings(Path("out")))
+    batch = prepare(select_cells((), [CONTROL], STATES), Settings(), Path("out"))
     for cpus, memory_mib in (2, 128), (4, 128), (2, 4096):
         hardware = replace(batch.hardware, cpus=cpus, memory_mib=memory_mib, timeout=900)
         row = [f"{cpus} vCPUs, {memory_mib:,} MiB"]
-        for cell, system in zip(batch.cells, batch.systems, strict=True):
+        for cell, _, system in batch.jobs:
             started = clock()
-            result = asyncio.run(run_cell(cell, cell.target.trial(None), system, hardware))
+            result = asyncio.run(run_cell(cell, cell.trial(), system, hardware))
             assert result.as_expected and result.verdict == "leak", (cell, result.problem)
             row.append(f"{clock() - started:.1f}")
         yield row

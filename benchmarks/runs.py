@@ -16,8 +16,9 @@ import psutil
 from benchmarks.timing import BIN
 from keytrace.harness.build.cache import products_in_use
 from keytrace.model.results import FILE_NAME, CellResult, Results
-from keytrace.scenarios.run.batch import Batch, Settings
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.batch import prepare
+from keytrace.scenarios.run.building import Settings
+from keytrace.scenarios.run.selection import select_cells
 
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_TO_DIE = 10
@@ -28,8 +29,8 @@ class Site:
 
     def __init__(self, folder: Path, targets: Sequence[str]) -> None:
         self.folder, self.cache = folder, folder / "cache"
-        batch = Batch(select_cells((), targets), Settings(folder))
-        self.cells = len(batch.cells)
+        batch = prepare(select_cells((), targets), Settings(), folder)
+        self.cells = len(batch.jobs)
         self.states: dict[str, list[str]] = {}
         """For each target, those that it has."""
         for cell in batch.results.cells:

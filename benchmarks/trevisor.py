@@ -12,7 +12,7 @@ from keytrace.targets.sdk.platforms import boot_linux
 from keytrace.targets.trevisor.manifest import DISK, PLATFORM, TARGET, TrevisorTrial
 
 MIB, TRIES = 64, 5
-BARE = replace(PLATFORM, boot=boot_linux, hypervisor=None)
+BARE = replace(PLATFORM, boot=boot_linux, hypervisor=None, key_prompt=None)
 
 
 async def report(name: str, guest: Guest, device: str) -> None:

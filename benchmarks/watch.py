@@ -6,17 +6,18 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from keytrace.scenarios.run.batch import Batch, Settings
+from keytrace.scenarios.run.batch import Batch, prepare
+from keytrace.scenarios.run.building import Settings
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.selection import select_cells
 
 
 async def measure(batch: Batch) -> None:
     totals = [0.0, 0.0]
     print(f"{'':22}{'plain':>8}{'watched':>9}{'ratio':>7}{'stores':>13}  second run")
-    for cell, system in zip(batch.cells, batch.systems, strict=True):
+    for cell, _, system in batch.jobs:
         plain, watched = [
-            await run_cell(each, cell.target.trial(None), system, batch.hardware)
+            await run_cell(each, cell.trial(), system, batch.hardware)
             for each in (replace(cell, watch=False), cell)
         ]
         assert plain.as_expected and watched.as_expected, (plain, watched)
@@ -33,4 +34,4 @@ async def measure(batch: Batch) -> None:
 if __name__ == "__main__":
     cells = select_cells(targets=["tresor", "loop-amnesia", "ecc"], watch=True)
     with tempfile.TemporaryDirectory() as out:
-        asyncio.run(measure(Batch(cells, Settings(Path(out), accelerator="tcg"))))
+        asyncio.run(measure(prepare(cells, Settings(accelerator="tcg"), Path(out))))

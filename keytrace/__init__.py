@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from keytrace.live_guest import LiveGuest as LiveGuest
     from keytrace.live_guest import boot_guest as boot_guest
     from keytrace.model.finding import Finding as Finding
-    from keytrace.model.finding import ScanResult as ScanResult
+    from keytrace.model.scan_result import ScanResult as ScanResult
     from keytrace.model.secret import Secret as Secret
     from keytrace.reports.report import Report as Report
     from keytrace.reports.report import load_report as load_report
@@ -35,7 +35,7 @@ _MODULES = {
     "LiveGuest": "keytrace.live_guest",
     "MeasuredDecay": "keytrace.scanners.decay.model",
     "Report": "keytrace.reports.report",
-    "ScanResult": "keytrace.model.finding",
+    "ScanResult": "keytrace.model.scan_result",
     "Secret": "keytrace.model.secret",
     "UniformDecay": "keytrace.scanners.decay.model",
     "boot_guest": "keytrace.live_guest",

@@ -1,57 +1,44 @@
 # SPDX-License-Identifier: MIT
-"""Blocking calls for guests: a batch of cells, or one guest that is taken through its steps."""
+"""Blocking calls for one guest, which a user's own test takes through its steps."""
 
 import asyncio
 import os
-import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from types import MappingProxyType
+from typing import TypeVar
 
 from keytrace.errors import GuestError, KeytraceError
-from keytrace.harness.build.cache import blaming_damage, check_for_damage
-from keytrace.harness.machine.scratch import claimed
-from keytrace.model.results import Checkpoint, Results
+from keytrace.harness.build.cache import blaming_damage
+from keytrace.model.results import Checkpoint
 from keytrace.model.secret import Secret, SecretKind
 from keytrace.reports.program import copies
-from keytrace.scenarios.run.batch import Batch, Settings
-from keytrace.scenarios.run.script import Script, ScriptTrial
+from keytrace.scenarios.detectors import Plan
+from keytrace.scenarios.run.building import Settings, Workshop
+from keytrace.scenarios.run.programs import Programs, UsersWork
+from keytrace.scenarios.run.rig import Rig
 from keytrace.scenarios.spec.declared_secrets import make_secret
-from keytrace.scenarios.spec.scenario import Cell
-from keytrace.scenarios.spec.schema import OWN_STATE
-from keytrace.scenarios.spec.steps import Disk, Look, Run, SecretSource, Step
+from keytrace.scenarios.spec.steps import CheckpointStep, CommandStep, Disk, SecretSource
 from keytrace.scenarios.spec.workspace import Workspace
-from keytrace.targets.sdk.target import Target
+from keytrace.targets.sdk.target import Blueprint
 
 Name = str | os.PathLike[str]
-Outcome = str | Checkpoint | None
-
-
-class _LiveTrial(ScriptTrial):
-    def __init__(self, script: Script) -> None:
-        super().__init__(script, [])
-        self.has_checkpoints = True
-        self.requests: asyncio.Queue[Step] = asyncio.Queue()
-        self.outcomes: asyncio.Queue[Outcome] = asyncio.Queue()
-
-    async def steps(self) -> AsyncIterator[Step]:
-        while True:
-            yield await self.requests.get()
-
-    def completed(self, outcome: Outcome) -> None:
-        self.outcomes.put_nowait(outcome)
+T = TypeVar("T")
 
 
 class LiveGuest:
     """After a step has failed, the guest is gone and every later call raises the same error."""
 
-    def __init__(self, trial: _LiveTrial, batch: Batch, loop: asyncio.Runner) -> None:
-        self._trial, self._loop = trial, loop
-        self._cell: asyncio.Task[Results] = loop.get_loop().create_task(batch.run())
+    def __init__(self, rig: Rig, workspace: Workspace, stack: ExitStack) -> None:
+        self._trial, self._loop = rig.trial, stack.enter_context(asyncio.Runner())
+        self._life, self._failure = AsyncExitStack(), ""
         self._serial = count(1)
         self._never_given: list[Secret] = []
+        stack.callback(lambda: self._loop.run(self._life.aclose()))
+        self._perform(self._life.enter_async_context(rig.running()))
+        self._programs = Programs(rig, workspace)
 
     def new_secret(self, length: int | None = None, kind: SecretKind | None = None) -> Secret:
         """By default 32 random bytes, which are also traced as an AES key."""
@@ -73,17 +60,17 @@ class LiveGuest:
         """
         # pytest shows a frame's arguments, and the command may quote a secret.
         __tracebackhide__ = True
-        step = Run(
+        step = CommandStep(
             run=command if isinstance(command, str) else _as_text(command),
             stdin=self._trace(stdin) if stdin else None,
             pipes=list(map(self._trace, pipes)),
         )
         self._never_given = [each for each in self._never_given if each.name not in step.secrets]
-        return str(self._perform(step))
+        return self._perform(self._programs.run(step))
 
     def search(self, secret: Secret, *, disk: int | None = None) -> Checkpoint:
         """The verdict on RAM, or on one of the disks, as it is now."""
-        step = Look(
+        step = CheckpointStep(
             checkpoint=f"search-{next(self._serial)}",
             expect="either",
             medium="ram" if disk is None else "disk",
@@ -92,9 +79,8 @@ class LiveGuest:
         )
         if step.medium == "disk" and step.disk >= len(self._trial.disk_sizes):
             raise KeytraceError(f"the guest has no disk {disk}. Give it one with disks_mib.")
-        checkpoint = self._perform(step)
-        assert isinstance(checkpoint, Checkpoint)
-        return checkpoint
+        exhibit, seen = self._perform(self._programs.checkpoint(step))
+        return seen.decided(step.checkpoint, exhibit.medium, step.expect, exhibit.required_controls)
 
     def assert_absent(self, secret: Secret, *, disk: int | None = None) -> None:
         """An inconclusive search fails too, and so does a new secret that was never used."""
@@ -115,20 +101,29 @@ class LiveGuest:
             self._trial.secrets = [*self._trial.secrets, secret]
         return secret.name
 
-    def _perform(self, step: Step) -> Outcome:
+    def _perform(self, step: Coroutine[None, None, T]) -> T:
         __tracebackhide__ = True
 
-        async def perform() -> Outcome:
+        async def perform() -> T:
             __tracebackhide__ = True
-            self._trial.requests.put_nowait(step)
-            outcome = asyncio.create_task(self._trial.outcomes.get())
-            await asyncio.wait([outcome, self._cell], return_when=asyncio.FIRST_COMPLETED)
-            if outcome.cancel():
-                raise GuestError(self._cell.result().cells[0].problem)
-            return outcome.result()
+            # A failure leaves through the rig, which ends the guest and redacts the cause.
+            async with self._life:
+                outcome = await step
+                self._life = self._life.pop_all()
+            return outcome
 
-        with blaming_damage():
-            return self._loop.run(perform())
+        if self._failure:
+            step.close()
+        else:
+            try:
+                with blaming_damage():
+                    return self._loop.run(perform())
+            except GuestError as failure:
+                self._failure = str(failure)
+            except BaseException:
+                self._failure = "the guest ended when an earlier call was cut short"
+                raise
+        raise GuestError(self._failure)
 
 
 def _as_text(names: Sequence[Name]) -> list[str]:
@@ -142,28 +137,6 @@ def _expect(seen: Checkpoint, verdict: str) -> None:
     if seen.verdict != verdict:
         lines = [f"{seen.verdict}, not {verdict}: {seen.reason}", *copies(seen)]
         raise AssertionError("\n".join(lines))
-
-
-def run_batch(batch: Batch) -> Results:
-    """Run it alone in its folder. If a cell goes wrong, a damaged cache is named as the cause."""
-    with claimed(batch.settings.out), blaming_damage():
-        results = asyncio.run(batch.run())
-    for cell in results.cells:
-        if not cell.as_expected or any(seen.owner_problem for seen in cell.checkpoints):
-            check_for_damage()
-            break
-    return results
-
-
-def library_settings(out: Path, kernel: Name | None, timeout: float) -> Settings:
-    """With the kernel source that the command would take from the environment."""
-    source = os.environ.get("KEYTRACE_KERNEL_SOURCE")
-    return Settings(
-        out,
-        kernel=Path(kernel) if kernel else None,
-        kernel_source=Path(source) if source else None,
-        timeout=timeout,
-    )
 
 
 @contextmanager
@@ -180,14 +153,11 @@ def boot_guest(
 ) -> Iterator[LiveGuest]:
     """A fresh guest. The arguments are a scenario's keys, with paths from the current folder."""
     workspace = Workspace.gather(Path.cwd(), _as_text(programs), _as_text(files), environment)
-    trial = _LiveTrial(Script(workspace, disks=[Disk(size_mib=size) for size in disks_mib]))
+    trial = UsersWork(disk_sizes=[(Disk(size_mib=n).size_mib or 0) * 2**20 for n in disks_mib])
     memory_mib = max(memory_mib, workspace.memory_mib)
-    target = Target(
-        "guest", "", workspace.parts, lambda _: trial, drivers=modules, memory_mib=memory_mib
-    )
-    with tempfile.TemporaryDirectory() as out:
-        settings = library_settings(Path(out), kernel, timeout)
-        batch = Batch([Cell("python", target, OWN_STATE)], settings)
-        # Closing the loop cancels the cell, which ends its QEMU.
-        with asyncio.Runner() as loop:
-            yield LiveGuest(trial, batch, loop)
+    blueprint = Blueprint("guest", "", workspace.parts, drivers=modules, memory_mib=memory_mib)
+    workshop = Workshop([blueprint], Settings(Path(kernel) if kernel else None, timeout=timeout))
+    system, (hardware, _) = workshop.build(blueprint), workshop.choose_hardware()
+    with ExitStack() as stack:
+        rig = Rig(Plan(blueprint, trial, system, hardware.fitting(blueprint)), stack)
+        yield LiveGuest(rig, workspace, stack)

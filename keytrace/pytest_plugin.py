@@ -16,7 +16,8 @@ from keytrace.errors import KeytraceError
 
 if TYPE_CHECKING:
     from keytrace.live_guest import LiveGuest
-    from keytrace.scenarios.spec.scenario import Cell
+    from keytrace.scenarios.run.cell import Cell
+    from keytrace.targets.sdk.target import Blueprint
 
 SUFFIX = ".keytrace.toml"
 
@@ -60,7 +61,7 @@ class NamedScenario(pytest.Collector):
 
 
 def _items(parent: pytest.Collector, scenario: str) -> list["CellItem"]:
-    from keytrace.scenarios.spec.scenario import select_cells
+    from keytrace.scenarios.run.selection import select_cells
 
     try:
         cells = select_cells([scenario], watch=parent.config.getoption("keytrace_watch"))
@@ -70,21 +71,21 @@ def _items(parent: pytest.Collector, scenario: str) -> list["CellItem"]:
 
 
 class CellItem(pytest.Item):
-    def __init__(self, *, cell: "Cell", **arguments: Any) -> None:
+    def __init__(self, *, cell: "Cell[Blueprint]", **arguments: Any) -> None:
         super().__init__(**arguments)
         self.cell = cell
         self.add_marker("keytrace")
 
     def runtest(self) -> None:
-        from keytrace.live_guest import library_settings, run_batch
         from keytrace.reports.program import surprises
-        from keytrace.scenarios.run.batch import Batch
+        from keytrace.scenarios.run.batch import prepare
+        from keytrace.scenarios.run.building import Settings
 
         option = self.config.getoption
         with tempfile.TemporaryDirectory() as scratch:
             out = Path(option("keytrace_out") or scratch, self.cell.scenario, self.name)
-            settings = library_settings(out, option("keytrace_kernel"), option("keytrace_timeout"))
-            (result,) = run_batch(Batch([self.cell], settings)).cells
+            settings = Settings(option("keytrace_kernel"), timeout=option("keytrace_timeout"))
+            (result,) = prepare([self.cell], settings, out).run().cells
         self.user_properties.append(("verdict", result.verdict))
         if not result.applicable:
             pytest.skip(f"{result.target} has no state {result.state}")

@@ -4,8 +4,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from keytrace.model.finding import SecretReport
 from keytrace.model.results import Checkpoint
+from keytrace.model.scan_result import SecretReport
 from keytrace.reports.table import DISK_MEDIA, size_text
 from keytrace.scanners.known.odds import chance_of_match
 

@@ -58,7 +58,7 @@ def places_table(entries: Sequence[Entry]) -> Table:
 
 def places(seen: Checkpoint) -> list[str]:
     findings = longest_at_each_place(seen)
-    listed, more = map(_describe, findings[:MOST_LISTED]), len(findings[MOST_LISTED:])
+    listed, more = [each.line for each in findings[:MOST_LISTED]], len(findings[MOST_LISTED:])
     return [*listed, *[f"and {more} more places, in results.json"] * bool(more)]
 
 
@@ -66,17 +66,3 @@ def longest_at_each_place(seen: Checkpoint) -> list[Finding]:
     longest_last = sorted(seen.findings, key=lambda found: found.length or 0)
     longest = {found.where: found for found in longest_last}
     return [longest[where] for where in dict.fromkeys(f.where for f in seen.findings) if where]
-
-
-def _describe(found: Finding) -> str:
-    what = ", ".join(filter(None, (found.secret, found.form)))
-    if found.kind != "store" or found.address is None:
-        return f"{found.where}: {what}"
-    stay = f", {fate}" if (fate := fate_of(found)) else ""
-    return f"{found.where} stored {found.length} bytes of {what} at {found.address:#x}{stay}"
-
-
-def fate_of(store: Finding) -> str:
-    if store.remains is None:
-        return ""
-    return "never wiped" if store.remains else f"wiped by store +{store.stayed or 0:,}"

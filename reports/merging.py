@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Shards, reruns and hardware cells, merged into one list in which no cell goes unnoticed."""
 
-import re
+import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -33,13 +33,7 @@ class Entry:
 
     @property
     def outcome(self) -> str:
-        if self.cell.is_surprise:
-            return "unexpected"
-        if not self.cell.applicable:
-            return "not applicable"
-        if self.cell.as_expected:
-            return "as expected"
-        return "missing" if self.is_missing else "inconclusive"
+        return "missing" if self.is_missing else self.cell.outcome
 
     @property
     def machine(self) -> str:
@@ -89,7 +83,8 @@ def merge(files: Sequence[Results]) -> list[Entry]:
     # By cell and options, so that a run on one kernel cannot fill a gap in the run on another.
     absent, present = defaultdict[Identity, dict[str, Entry]](dict), set()
     for results in files:
-        shards, options = int(results.shard.partition("/")[2]), _options(results)
+        shards, first = int(results.shard.partition("/")[2]), results.cells[0].experiment
+        options = shlex.join(first.options) if first else ""
         for index, planned in enumerate(results.planned):
             runs.setdefault(identity(planned), {})
             absent[identity(planned)][options] = _missing(
@@ -98,7 +93,7 @@ def merge(files: Sequence[Results]) -> list[Entry]:
         for cell in results.cells:
             present.add((identity(cell), options))
             # Another key or kernel makes another experiment, and so does each of a lab's images.
-            experiment = object() if cell.hardware or not cell.command else cell.command
+            experiment = cell.experiment if cell.experiment and not cell.hardware else object()
             runs[identity(cell)].setdefault(experiment, []).append(Entry(cell, results.environment))
 
     entries = []
@@ -109,12 +104,6 @@ def merge(files: Sequence[Results]) -> list[Entry]:
         entries += [gap for options, gap in absent[name].items() if (name, options) not in present]
     mixed = len({entry.scenario for entry in entries}) > 1
     return [replace(entry, among_scenarios=mixed) for entry in entries]
-
-
-def _options(results: Results) -> str:
-    """What a run's commands give after a cell's name, such as a kernel or a key file."""
-    after_name = re.search(r" --state \S+(?: --watch)?(.*)", results.cells[0].command)
-    return after_name[1].strip() if after_name else ""
 
 
 def _missing(name: CellName, shard: str) -> Entry:

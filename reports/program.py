@@ -31,19 +31,18 @@ def surprises(cell: CellResult) -> Iterator[str]:
 
 
 def copies(seen: Checkpoint) -> Iterator[str]:
-    tied = [found for found in seen.findings if found.secret]
+    tied: list[Finding] = [found for found in seen.findings if found.secret]
     if seen.medium == "stores":
         tied = longest_at_each_place(seen)
     if tied:
         yield "written by:" if seen.medium == "stores" else f"found at {seen.name}:"
-    yield from (f"  {_describe(found)}" for found in tied[:MOST_LISTED])
+    yield from (f"  {_row(found)}" for found in tied[:MOST_LISTED])
     if more := len(tied[MOST_LISTED:]) + (seen.findings_omitted if tied else 0):
         yield f"  and {more:,} more"
 
 
-def _describe(found: Finding) -> str:
-    what = f"AES-{found.bits} schedule" if found.kind == "aes-schedule" else found.form
+def _row(found: Finding) -> str:
     size = f"{found.length} bytes of " if found.length else ""
     address = "" if found.address is None else f"{found.layer} {found.address:#010x}".strip()
-    parts = (address, f"{size}{found.secret} ({what or found.kind})", found.where, found.owner)
+    parts = (address, f"{size}{found.secret} ({found.what})", found.where, found.owner)
     return printable("  ".join(filter(None, parts)))

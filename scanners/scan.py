@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import ImageReport, ScanResult, SecretReport
+from keytrace.model.scan_result import ImageReport, ScanResult, SecretReport
 from keytrace.model.secret import Secret
+from keytrace.model.verdict import decide
 from keytrace.scanners.engine.listing import MAX_FINDINGS, Listing
 from keytrace.scanners.engine.pipeline import Pipeline, Progress, Search
 from keytrace.scanners.images import Image, image_from_bytes, open_image
@@ -18,7 +19,7 @@ from keytrace.scanners.known.markers import MarkerSearch
 from keytrace.scanners.known.search import SecretSearch
 from keytrace.scanners.structures.aes.search import ScheduleSearch
 from keytrace.scanners.structures.der import DerSearch
-from keytrace.scanners.verdict import judge
+from keytrace.scanners.verdict import READ_WHOLE, scan_grounds
 
 MAX_VALUE_SIZE = 8192
 # Enough context for a chain of scattered words, and for the head of a 16384-bit RSA key.
@@ -81,10 +82,9 @@ def scan(
     )
     searched = secret_search.reports() if secret_search else {}
     reports = [searched.get(s.name, SecretReport(name=s.name, distinctive=False)) for s in secrets]
-    findings = sorted(listing.findings, key=lambda finding: (finding.layer, finding.address))
-    for finding in findings:
-        finding.image = opened.path
-    verdict, reason = judge([report], reports, findings)
+    findings = [finding.model_copy(update={"image": opened.path}) for finding in listing.findings]
+    findings.sort(key=lambda finding: (finding.layer, finding.address))
+    verdict, reason = decide(scan_grounds([report], reports, findings), READ_WHOLE)
     if symbols:
         report.owner_problem = name_owners(findings, opened.path, Path(symbols), secrets, raw=raw)
     counts = marker_search.counts if marker_search else {}

@@ -1,63 +1,68 @@
 # SPDX-License-Identifier: MIT
-"""From findings to a verdict, for one image or several."""
+"""What a scan's findings are grounds for, in one image or several."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from keytrace.model.finding import Finding, ImageReport, ScanResult, SecretReport, Verdict
+from keytrace.model.finding import Finding, KeyMatch
+from keytrace.model.scan_result import ImageReport, ScanResult, SecretReport
+from keytrace.model.verdict import Grounds, decide
+
+READ_WHOLE = ("every_byte_read",)
 
 
-def judge(
+def image_grounds(images: Sequence[ImageReport]) -> Grounds:
+    problems = [problem for image in images for problem in image.problems]
+    empty = [i.path for i in images if not i.bytes_scanned and not i.problems]
+    doubts = [*problems, *(f"{path} holds no bytes to scan." for path in empty)]
+    return Grounds(doubts=doubts, controls={"every_byte_read": not problems})
+
+
+def scan_grounds(
     images: Sequence[ImageReport], secrets: Sequence[SecretReport], findings: Sequence[Finding]
-) -> tuple[Verdict, str]:
-    """With known secrets, only the findings that are tied to them decide."""
-    if findings and not secrets:
-        return "leak", "key structures were found"
-    tied = [finding for finding in findings if finding.secret is not None]
-    by_name = {secret.name: secret for secret in secrets}
-    if leaked := {f.secret: None for f in tied if f.secret and _convicts(f, by_name[f.secret])}:
-        return "leak", f"key material of {', '.join(leaked)} was found"
-    doubts = [problem for image in images for problem in image.problems]
-    doubts += [
-        f"{i.path} holds no bytes to scan."
-        for i in images
-        if not i.bytes_scanned and not i.problems
-    ]
-    doubts += [
+) -> Grounds:
+    """With known secrets, only the findings that are tied to them count."""
+    if not secrets:
+        found = ["key structures were found"] if findings else []
+        return image_grounds(images) | Grounds(found, covered="no key structure found")
+    chance = {secret.name: secret.chance_match for secret in secrets}
+    leaked: dict[str, None] = {}
+    doubts = [
         f"{secret.name} is not distinctive: it is short, patterned or published, so any image "
         "may hold it. Test with a random key."
         for secret in secrets
         if not secret.distinctive
     ]
-    doubts += [
-        f"Part of {name} was found, but its decoys match as well. Test with a random key."
-        for name in dict.fromkeys(finding.secret for finding in tied if not finding.ordinary)
-    ]
-    doubts += [
-        f"Part of {name} was found, but ordinary text could explain it. "
-        "Test with a passphrase of random characters."
-        for name in dict.fromkeys(finding.secret for finding in tied if finding.ordinary)
-    ]
-    if doubts:
-        return "inconclusive", " ".join(doubts)
-    if not secrets:
-        return "clean", "no key structure found"
+    for finding in findings:
+        if finding.secret is not None:
+            if excuse := _excuse(finding, chance[finding.secret]):
+                doubts.append(f"Part of {finding.secret} was found, but {excuse}")
+            else:
+                leaked[finding.secret] = None
     shortest = max(secret.shortest_detectable for secret in secrets)
-    return "clean", f"no key material found; any lone fragment of {shortest} bytes would have shown"
+    return image_grounds(images) | Grounds(
+        [f"key material of {', '.join(leaked)} was found"] if leaked else [],
+        list(dict.fromkeys(doubts)),
+        covered=f"no key material found; any lone fragment of {shortest} bytes would have shown",
+    )
 
 
-def _convicts(finding: Finding, secret: SecretReport) -> bool:
-    """Decoys that match as well as the secret show that the chance model does not fit it."""
+def _excuse(finding: Finding, chance_match: int) -> str | None:
+    if not isinstance(finding, KeyMatch):
+        return None
     if finding.ordinary:
-        return False
-    is_plain_match = finding.kind == "key-match" and not finding.pieces
-    return not is_plain_match or (finding.length or 0) > secret.chance_match
+        return "ordinary text could explain it. Test with a passphrase of random characters."
+    # Decoys that match as well as the secret show that the chance model does not fit it.
+    if not finding.pieces and (finding.length or 0) <= chance_match:
+        return "its decoys match as well. Test with a random key."
+    return None
 
 
 def unreadable(path: str, cause: str) -> ScanResult:
     """The result for an image, among several, that could not be opened."""
-    image = ImageReport(path=path, format="unreadable", bytes_scanned=0, problems=[cause])
-    return ScanResult(verdict="inconclusive", reason=cause, images=[image])
+    images = [ImageReport(path=path, format="unreadable", bytes_scanned=0, problems=[cause])]
+    verdict, reason = decide(image_grounds(images), READ_WHOLE)
+    return ScanResult(verdict=verdict, reason=reason, images=images)
 
 
 def combine(results: Sequence[ScanResult]) -> ScanResult:
@@ -73,10 +78,10 @@ def combine(results: Sequence[ScanResult]) -> ScanResult:
             markers.setdefault(name, Counter()).update(counts)
     images = [image for result in results for image in result.images]
     findings = [finding for result in results for finding in result.findings]
-    verdict, reason = judge(images, list(secrets.values()), findings)
     # One image's decoys take nothing away from a leak in another.
-    if verdict != "leak" and (leak := next((r for r in results if r.verdict == "leak"), None)):
-        verdict, reason = leak.verdict, leak.reason
+    alone = Grounds([result.reason for result in results if result.verdict == "leak"])
+    together = scan_grounds(images, list(secrets.values()), findings)
+    verdict, reason = decide(together | alone, READ_WHOLE)
     return ScanResult(
         verdict=verdict,
         reason=reason,

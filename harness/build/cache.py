@@ -2,6 +2,7 @@
 """Build products, kept outside the checkout under a hash of all that went into them."""
 
 import hashlib
+import json
 import logging
 import os
 import shutil
@@ -18,7 +19,6 @@ from keytrace.errors import KeytraceError
 log = logging.getLogger(__name__)
 
 SEAL = ".seal"
-LARGEST_HASHED = 2**24
 
 products_in_use: set[Path] = set()
 
@@ -65,12 +65,9 @@ def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path, Path]
 
 
 def check_for_damage() -> None:
-    """Read every byte of the products that this process has used. Call it when something failed.
-
-    A seal shows neither damage that came since, nor damage inside a large file or a subfolder.
-    """
-    root = cache_root()
-    damaged = [each for each in products_in_use if each.parent == root and not _is_whole(each)]
+    """Read every byte of the products that this process has used. Call it when something failed."""
+    ours = [each for each in products_in_use if each.parent == cache_root()]
+    damaged = [each for each in ours if not _is_intact(each, trusting_times=False)]
     products_in_use.difference_update(damaged)
     for product in damaged:
         (product / SEAL).unlink(missing_ok=True)
@@ -115,33 +112,28 @@ def _clear_abandoned_builds() -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _seal(folder: Path) -> str:
-    """Covers the files at the top. A large one counts by its size, to keep start-up quick."""
-    inputs: list[str | Path] = []
-    for path in sorted(folder.iterdir()):
-        if path.name != SEAL:
-            size = path.stat().st_size if path.is_file() else 0
-            inputs += [path.name, path if 0 < size <= LARGEST_HASHED else str(size)]
-    return content_hash(inputs)
+def _seal(folder: Path) -> None:
+    """List the time and digest of every file."""
+    listing = {}
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            # Set back, since a write within the same tick of the clock would not change it.
+            modified = path.stat().st_mtime_ns - 10**9
+            os.utime(path, ns=(modified, modified))
+            listing[str(path.relative_to(folder))] = path.stat().st_mtime_ns, content_hash([path])
+    (folder / SEAL).write_text(json.dumps(listing))
 
 
-def _is_intact(product: Path) -> bool:
+def _is_intact(product: Path, trusting_times: bool = True) -> bool:
+    """To keep start-up quick, a file is read only if its time has changed, as by a copy."""
     try:
-        return (product / SEAL).read_bytes() == _seal(product).encode()
-    except FileNotFoundError:
+        return all(
+            (trusting_times and os.lstat(f"{product}/{name}").st_mtime_ns == modified)
+            or content_hash([product / name]) == digest
+            for name, (modified, digest) in json.loads((product / SEAL).read_bytes()).items()
+        )
+    except (OSError, ValueError, AttributeError):
         return False
-
-
-def _digest(folder: Path) -> str:
-    return content_hash(tree_inputs(folder))
-
-
-def _is_whole(product: Path) -> bool:
-    """The digest lies beside the product, and a product that was copied alone has none."""
-    record = Path(f"{product}.digest")
-    return _is_intact(product) and (
-        not record.exists() or record.read_bytes() == _digest(product).encode()
-    )
 
 
 def _build_into(product: Path, build: Callable[[Path, Path], None]) -> None:
@@ -152,8 +144,7 @@ def _build_into(product: Path, build: Callable[[Path, Path], None]) -> None:
         output.mkdir()
         scratch.mkdir()
         build(output, scratch)
-        (output / SEAL).write_text(_seal(output))
-        Path(f"{product}.digest").write_text(_digest(output))
+        _seal(output)
         for path in output.iterdir():
             descriptor = os.open(path, os.O_RDONLY)
             os.fsync(descriptor)

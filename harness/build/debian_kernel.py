@@ -4,26 +4,20 @@
 import logging
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cached
+from keytrace.harness.build.kernel import Kernel
 from keytrace.harness.build.processes import run_build_step
 from keytrace.harness.build.tools import Tool, require
-from keytrace.harness.build.user_kernel import UserKernel, open_kernel
+from keytrace.harness.build.user_kernel import open_kernel
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class DebianKernel(UserKernel):
-    @property
-    def headers(self) -> Path:
-        return self.folder / f"usr/src/linux-headers-{self.release}"
-
-
-def debian_kernel(flavour: str) -> DebianKernel:
+def debian_kernel(flavour: str) -> Kernel:
     """Whichever release the metapackage linux-image-FLAVOUR named when the cache first got it."""
 
     def fetch(output: Path, scratch: Path) -> None:
@@ -42,7 +36,8 @@ def debian_kernel(flavour: str) -> DebianKernel:
         # With this, building a module would need pahole, for type information that nothing uses.
         makefile.with_name("vmlinux").unlink(missing_ok=True)
 
-    return DebianKernel(**vars(open_kernel(cached("stock-kernel", [flavour], fetch))))
+    kernel = open_kernel(cached("stock-kernel", [flavour], fetch))
+    return replace(kernel, headers=kernel.folder / f"usr/src/linux-headers-{kernel.release}")
 
 
 def _dependencies(package: str, kinds: str) -> list[str]:

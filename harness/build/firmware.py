@@ -11,10 +11,11 @@ from keytrace.harness.build.cache import cached
 from keytrace.harness.build.debian_kernel import debian_kernel
 from keytrace.harness.build.initramfs import System, build_system
 from keytrace.harness.build.kernel import Kernel
+from keytrace.harness.build.patches import apply_patches
 from keytrace.harness.build.processes import run_build_step, version_of
-from keytrace.harness.build.user_kernel import UserKernel
-from keytrace.targets.sdk.parts import Firmware, Part
-from keytrace.targets.sdk.target import Target
+from keytrace.targets.sdk import Firmware
+from keytrace.targets.sdk.parts import Part
+from keytrace.targets.sdk.target import Blueprint
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +23,10 @@ SOURCES = ("*.c", "*.h", "*.S", "*/*.h")
 FLAGS = ("-O2", "-g", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlib", "-static")
 
 
-def build_target(target: Target, kernel: Kernel | None, more: Sequence[Part] = ()) -> System:
+def build_target(target: Blueprint, kernel: Kernel | None, more: Sequence[Part] = ()) -> System:
     """`kernel` is ours or the user's. It is needed only if the platform `uses_our_kernel`."""
     system = System(None, (), {})
-    if target.platform.debian_kernel and not isinstance(kernel, UserKernel):
+    if target.platform.debian_kernel and (not kernel or kernel.is_ours):
         kernel = debian_kernel(target.platform.debian_kernel)
     if target.platform.runs_linux:
         assert kernel
@@ -46,8 +47,7 @@ def build_firmware(firmware: Firmware) -> Path:
         for name, source in sources.items():
             (scratch / name).parent.mkdir(exist_ok=True)
             shutil.copy(source, scratch / name)
-        for patch in firmware.patches:
-            run_build_step(purpose, "patch", "-p1", "--batch", "-i", patch, cwd=scratch)
+        apply_patches(firmware.patches, scratch)
         preprocess = ("-E", "-P", "-x", "assembler-with-cpp", script, "-o", "script.lds")
         run_build_step(purpose, *compiler, *preprocess, cwd=scratch)
         # The objects keep their sources' names, so that the script can place each one.

@@ -12,19 +12,12 @@ from pathlib import Path
 from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cached
 from keytrace.harness.build.kernel import MAKE, Kernel
+from keytrace.harness.build.patches import apply_patches
 from keytrace.harness.build.processes import run_build_step, version_of
 from keytrace.harness.build.user_files import libraries_of
-from keytrace.harness.build.user_kernel import UserKernel
-from keytrace.targets.sdk.parts import (
-    BASE,
-    Firmware,
-    HostProgram,
-    Module,
-    Part,
-    Program,
-    Script,
-    UserFiles,
-)
+from keytrace.harness.build.user_kernel import drivers_of
+from keytrace.targets.sdk import Firmware, HostProgram, Module, Program
+from keytrace.targets.sdk.parts import BASE, Part, ShellScript, UserFiles
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +44,10 @@ class System:
         assert self.linux, "this system has no Linux"
         return self.linux
 
+    @property
+    def vmlinux(self) -> Path | None:
+        return self.linux.vmlinux if self.linux and self.linux.vmlinux.is_file() else None
+
 
 def build_system(kernel: Kernel, parts: Sequence[Part], drivers: Sequence[str] = ()) -> System:
     """Linux and its filesystem. Firmware is left to `build_target`."""
@@ -62,7 +59,7 @@ def build_system(kernel: Kernel, parts: Sequence[Part], drivers: Sequence[str] =
         if isinstance(part, Module)
     }
     folders, start_up = list(built.values()), ""
-    if isinstance(kernel, UserKernel) and (to_load := kernel.drivers(drivers)):
+    if to_load := drivers_of(kernel, drivers):
         folders.append(_copy_drivers(to_load))
         start_up = " && ".join(f"insmod /lib/drivers/{name}.ko" for name in to_load)
     files = tuple(path for part in parts if isinstance(part, UserFiles) for path in part.paths)
@@ -77,13 +74,18 @@ def build_part(kernel: Kernel, part: Part) -> Path:
             return _build_program(part)
         case HostProgram():
             return _copy_host_program(part)
-        case Script():
+        case ShellScript():
             return _copy_script(part)
         case UserFiles() | Firmware():
             raise TypeError(f"{part} has no archive of its own")
 
 
 def _build_module(kernel: Kernel, module: Module) -> Path:
+    if not (headers := kernel.headers):
+        raise KeytraceError(
+            "this target or state needs a module that is built for keytrace's own kernel. "
+            "Choose another, or leave out --kernel."
+        )
     found = (path for at in module.folders for glob in MODULE_SOURCES for path in at.glob(glob))
     sources = sorted(found, key=lambda path: path.name)
 
@@ -92,9 +94,8 @@ def _build_module(kernel: Kernel, module: Module) -> Path:
         purpose, file_name = f"build the {module.name} module", f"{module.name}.ko"
         for source in sources:
             shutil.copy(source, scratch)
-        for patch in module.patches:
-            run_build_step(purpose, "patch", "-p1", "--batch", "-i", patch, cwd=scratch)
-        run_build_step(purpose, *MAKE, "-j4", f"M={scratch}", "modules", cwd=kernel.headers)
+        apply_patches(module.patches, scratch)
+        run_build_step(purpose, *MAKE, "-j4", f"M={scratch}", "modules", cwd=headers)
         # The copy outside the guest keeps its debug information.
         shutil.copy(scratch / file_name, output)
         installed = _place(scratch, f"lib/{file_name}")
@@ -141,7 +142,7 @@ def _copy_host_program(program: HostProgram) -> Path:
     return cached(f"host-{program.name}", [*files, *files.values()], build)
 
 
-def _copy_script(script: Script) -> Path:
+def _copy_script(script: ShellScript) -> Path:
     def build(output: Path, scratch: Path) -> None:
         shutil.copyfile(script.source, _place(scratch, script.path)).chmod(0o755)
         _pack(scratch, output)

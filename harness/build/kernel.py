@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Builds the one kernel that every Linux target runs on."""
+"""What a Linux guest boots, and how keytrace's own kernel is built."""
 
 import logging
 import os
@@ -15,7 +15,6 @@ from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cache_root, cached, tree_inputs
 from keytrace.harness.build.processes import run_build_step, version_of
 from keytrace.harness.build.tools import debian_kernel_source
-from keytrace.targets import all_targets
 from keytrace.targets.sdk.parts import SUPPORT
 
 log = logging.getLogger(__name__)
@@ -30,23 +29,22 @@ MAKE = ("make", "KBUILD_BUILD_USER=keytrace", "KBUILD_BUILD_HOST=keytrace")
 @dataclass(frozen=True)
 class Kernel:
     folder: Path
+    """Modules that were built for it are cached under this name."""
+    release: str
+    image: Path
+    vmlinux: Path
+    """It may not exist."""
+    headers: Path | None = None
+    """What a module is built against, if that can be done."""
+    module_folder: Path | None = None
+    """Where its own modules are, if it needs any."""
+    is_ours: bool = False
 
-    @property
-    def image(self) -> Path:
-        return self.folder / "bzImage"
 
-    @property
-    def vmlinux(self) -> Path:
-        return self.folder / "vmlinux"
-
-    @property
-    def headers(self) -> Path:
-        """What a module is built against."""
-        return self.folder / "headers"
-
-    @property
-    def release(self) -> str:
-        return (self.headers / "include/config/kernel.release").read_text().strip()
+def _ours(folder: Path) -> Kernel:
+    release = (folder / "headers/include/config/kernel.release").read_text().strip()
+    files = folder / "bzImage", folder / "vmlinux", folder / "headers"
+    return Kernel(folder, release, *files, is_ours=True)
 
 
 def build_kernel(
@@ -66,19 +64,16 @@ def build_kernel(
     sources = tree_inputs(source) if source.is_dir() else [source]
     inputs = [*sources, *options, *patches, version_of("gcc")]
     inputs += [base] if base else []
-    return Kernel(cached("kernel", inputs, partial(_build, source, options, patches, base)))
+    return _ours(cached("kernel", inputs, partial(_build, source, options, patches, base)))
 
 
 def built_kernels() -> list[Kernel]:
     """Every kernel in the cache, since a kept dump may be of an earlier build."""
-    folders = sorted(cache_root().glob("kernel-*"))
-    return [kernel for kernel in map(Kernel, folders) if kernel.vmlinux.is_file()]
+    return [_ours(each.parent) for each in sorted(cache_root().glob("kernel-*/vmlinux"))]
 
 
 def _wanted_options(overrides: Sequence[Path]) -> list[str]:
-    files = [SUPPORT / "kernel/kernel.config"]
-    files += [target.kernel_config for target in all_targets().values() if target.kernel_config]
-    text = "\n".join(file.read_text() for file in (*files, *overrides))
+    text = "\n".join(file.read_text() for file in (SUPPORT / "kernel/kernel.config", *overrides))
     return sorted(_settings(text).values())
 
 

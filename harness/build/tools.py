@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.targets.sdk.platforms import PC
+from keytrace.targets.sdk import PC
 
 KERNEL_SOURCE_PACKAGE = "linux-source-6.12"
 

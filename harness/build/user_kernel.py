@@ -8,7 +8,6 @@ import re
 import shutil
 import struct
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cramjam
@@ -17,7 +16,6 @@ from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cached
 from keytrace.harness.build.kernel import Kernel
 from keytrace.harness.build.processes import run_build_step
-from keytrace.harness.machine.qemu import Hardware
 
 log = logging.getLogger(__name__)
 
@@ -30,79 +28,46 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 }
 # From Documentation/arch/x86/boot.rst: the magic, and where the version string starts less 0x200.
 SETUP_HEADER, SETUP_HEADER_OFFSET = struct.Struct("<4s8xH"), 0x202
-MEMORY_MIB = 256
 
 
-@dataclass(frozen=True)
-class UserKernel(Kernel):
-    boot_image: Path
-    module_folder: Path | None
+def drivers_of(kernel: Kernel, names: Iterable[str]) -> dict[str, bytes]:
+    """The modules to load for these and for the disks, each after those that it depends on."""
+    if not kernel.module_folder:
+        return {}
+    on_disk = {
+        _module_name(path.name): path
+        for path in kernel.module_folder.rglob("*.ko*")
+        if path.suffix in DECOMPRESSORS
+    }
+    listing = kernel.module_folder / "modules.builtin"
+    built_in = set(map(_module_name, listing.read_text().split() if listing.exists() else ()))
+    ordered: dict[str, bytes] = {}
 
-    @property
-    def image(self) -> Path:
-        return self.boot_image
+    def add(name: str) -> None:
+        if name in built_in or name in ordered:
+            return
+        if name not in on_disk:
+            log.warning("Linux %s has no %s, built in or as a module", kernel.release, name)
+            return
+        module = DECOMPRESSORS[on_disk[name].suffix](on_disk[name].read_bytes())
+        depends = re.search(rb"depends=([\w,-]*)\0", module)
+        for other in filter(None, depends[1].decode().split(",") if depends else ()):
+            add(_module_name(other))
+        ordered[name] = module
 
-    @property
-    def vmlinux(self) -> Path:
-        """A build tree has one, and so has a folder with the -dbg package unpacked into it."""
-        packaged = self.folder / f"usr/lib/debug/boot/vmlinux-{self.release}"
-        return packaged if packaged.exists() else self.folder / "vmlinux"
-
-    @property
-    def headers(self) -> Path:
-        raise KeytraceError(
-            "this target or state needs a module that is built for keytrace's own kernel. "
-            "Choose another, or leave out --kernel."
-        )
-
-    @property
-    def release(self) -> str:
-        return _release(self.boot_image)
-
-    def equip(self, hardware: Hardware) -> Hardware:
-        """Without randomisation, its symbols give the guest's addresses."""
-        arguments = (*hardware.kernel_arguments, "nokaslr")
-        return replace(hardware, memory_mib=MEMORY_MIB, kernel_arguments=arguments)
-
-    def drivers(self, names: Iterable[str]) -> dict[str, bytes]:
-        """The modules to load for these and for the disks, each after those that it depends on."""
-        if not self.module_folder:
-            return {}
-        on_disk = {
-            _module_name(path.name): path
-            for path in self.module_folder.rglob("*.ko*")
-            if path.suffix in DECOMPRESSORS
-        }
-        listing = self.module_folder / "modules.builtin"
-        built_in = set(map(_module_name, listing.read_text().split() if listing.exists() else ()))
-        ordered: dict[str, bytes] = {}
-
-        def add(name: str) -> None:
-            if name in built_in or name in ordered:
-                return
-            if name not in on_disk:
-                log.warning("Linux %s has no %s, built in or as a module", self.release, name)
-                return
-            module = DECOMPRESSORS[on_disk[name].suffix](on_disk[name].read_bytes())
-            depends = re.search(rb"depends=([\w,-]*)\0", module)
-            for other in filter(None, depends[1].decode().split(",") if depends else ()):
-                add(_module_name(other))
-            ordered[name] = module
-
-        for name in (*DISK_DRIVERS, *names):
-            add(_module_name(name))
-        return ordered
+    for name in (*DISK_DRIVERS, *names):
+        add(_module_name(name))
+    return ordered
 
 
-def open_kernel(path: Path) -> UserKernel:
+def open_kernel(path: Path) -> Kernel:
     if not path.exists():
         raise KeytraceError(f"the kernel {path} does not exist.")
     folder = _unpacked(path.resolve()) if path.suffix == ".deb" else path.resolve()
     if folder.is_file():
-        _release(folder)
-        return UserKernel(folder, folder, None)
+        return _kernel(folder, folder, None)
     if (built := folder / "arch/x86/boot/bzImage").exists():
-        return UserKernel(folder, built, folder)
+        return _kernel(folder, built, folder)
 
     images = sorted(folder.glob("boot/vmlinuz-*"))
     if len(images) != 1:
@@ -111,7 +76,15 @@ def open_kernel(path: Path) -> UserKernel:
             "build tree, or boot/vmlinuz-* in a package that is not just a metapackage."
         )
     places = (folder / lib / "modules" / _release(images[0]) for lib in ("lib", "usr/lib"))
-    return UserKernel(folder, images[0], next(filter(Path.is_dir, places), None))
+    return _kernel(folder, images[0], next(filter(Path.is_dir, places), None))
+
+
+def _kernel(folder: Path, image: Path, module_folder: Path | None) -> Kernel:
+    """A build tree has a vmlinux, and so has a folder with the -dbg package unpacked into it."""
+    release = _release(image)
+    packaged = folder / f"usr/lib/debug/boot/vmlinux-{release}"
+    vmlinux = packaged if packaged.exists() else folder / "vmlinux"
+    return Kernel(folder, release, image, vmlinux, module_folder=module_folder)
 
 
 def _unpacked(package: Path) -> Path:

@@ -11,17 +11,16 @@ from keytrace.harness.build.initramfs import ARCHIVE, build_part
 from keytrace.harness.build.kernel import Kernel, build_kernel
 from keytrace.harness.build.processes import run_build_step
 from keytrace.harness.build.tools import Tool, require
+from keytrace.targets.sdk import Module, Target
 from keytrace.targets.sdk.parts import (
     BUSYBOX,
     DECAY_FILL,
     GUEST,
     KEY_ENTRY,
     SUPPORT,
-    Module,
     Part,
-    Script,
+    ShellScript,
 )
-from keytrace.targets.sdk.target import Target
 from keytrace.targets.support.lime import (
     BALLAST,
     CANARIES,
@@ -47,7 +46,7 @@ TOOLS = (
     Tool("fdisk", "/sbin/sfdisk", "partition the disk"),
 )
 
-INIT = Script(GUEST / "lab-init.sh", "init")
+INIT = ShellScript(GUEST / "lab-init.sh", "init")
 # A kernel that placed itself at random could land on the key that the capture is for.
 KERNEL_ARGUMENTS = ("console=ttyS0,115200", "console=tty0", "quiet", "rootfstype=ramfs", "nokaslr")
 ENTRIES = {
@@ -56,11 +55,13 @@ ENTRIES = {
 }
 
 
-def build_hardware_kernel(source: Path | None, config: Path | None = None) -> Kernel:
+def build_hardware_kernel(
+    source: Path | None, config: Path | None = None, more: Sequence[Path] = ()
+) -> Kernel:
     if config and not (config.is_file() and b"\nCONFIG_" in b"\n" + config.read_bytes()):
         raise KeytraceError(f"{config} is not a kernel config, such as a build's .config.")
     overrides = ["hardware.config", "own.config"] if config else ["hardware.config"]
-    return build_kernel(source, [SUPPORT / "kernel" / name for name in overrides], config)
+    return build_kernel(source, [*(SUPPORT / "kernel" / name for name in overrides), *more], config)
 
 
 def build_hardware_image(
@@ -75,7 +76,8 @@ def build_hardware_image(
         "target": [*capture, KEY_ENTRY, BALLAST, CANARIES, DECAY_FILL, *_parts_of(targets)],
         "capture": capture,
     }
-    kernel = build_hardware_kernel(source, config)
+    more = [target.kernel_config for target in targets if target.kernel_config]
+    kernel = build_hardware_kernel(source, config, more)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:

@@ -26,10 +26,10 @@ def capture_system(kernel: Kernel) -> System:
 
 
 async def capture_to_disk(guest: Guest, disk: int) -> CaptureRecord:
-    """Leaves the LiME image, and nothing after it, in `guest.disk_file(disk)`."""
-    text = await guest.run(f"capture --overwrite {guest.disk_device(disk)}")
+    """Leaves the LiME image, and nothing after it, in `guest.disks[disk].file`."""
+    text = await guest.run(f"capture --overwrite {guest.disks[disk].device}")
     record = CaptureRecord.parse(text.encode(), "the guest's reply")
-    os.truncate(guest.disk_file(disk), record.size)
+    os.truncate(guest.disks[disk].file, record.size)
     return record
 
 
@@ -41,15 +41,15 @@ async def capture_after_reboot(
 
     QEMU cannot change what a machine boots, so a second machine starts on a copy of the RAM.
     """
-    size = guest.hardware.memory_mib * 2**20
-    async with guest.copy_of_memory(0, size) as ram:
+    size = guest.vm.hardware.memory_mib * 2**20
+    async with guest.vm.copy_of_memory(0, size) as ram:
         # Without sharing, the file keeps RAM as it was before the boot.
         backend = f"memory-backend-file,id=ram,size={size},share=off,mem-path={ram.path}"
         options = ("-object", backend, "-machine", "memory-backend=ram")
-        hardware = replace(guest.hardware, cpus=1, options=options, kernel_arguments=SMALL_BOOT)
+        hardware = replace(guest.vm.hardware, cpus=1, options=options, kernel_arguments=SMALL_BOOT)
         async with boot(system, hardware, [size + 2**20]) as rebooted:
             record = await capture_to_disk(rebooted, 0)
-            image = rebooted.disk_file(0)
+            image = rebooted.disks[0].file
             kept = _unchanged_bytes(ram.path, image, record)
             yield image, {"ram_bytes": size, "overwritten_bytes": size - kept}
 

@@ -17,24 +17,13 @@ FINGERPRINT = ("include/config/auto.conf", "include/generated/utsrelease.h", "Mo
 
 
 @dataclass(frozen=True)
-class InstalledKernel(Kernel):
-    """Only its headers are at hand. `folder` is just its name in the cache."""
-
-    installed_headers: Path
-
-    @property
-    def headers(self) -> Path:
-        return self.installed_headers
-
-
-@dataclass(frozen=True)
 class CaptureTools:
     module: Path
     capture: Path
     canaries: Path
 
 
-def installed_kernel(release: str, headers: Path | None = None) -> InstalledKernel:
+def installed_kernel(release: str, headers: Path | None = None) -> Kernel:
     headers = headers or Path("/lib/modules", release, "build")
     files = [headers / name for name in FINGERPRINT]
     if not all(file.is_file() for file in files):
@@ -45,7 +34,8 @@ def installed_kernel(release: str, headers: Path | None = None) -> InstalledKern
         )
     if f'"{release}"' not in files[1].read_text():
         raise KeytraceError(f"{headers} is for another kernel than the running Linux {release}.")
-    return InstalledKernel(Path(content_hash(files)), headers.resolve())
+    image, headers = Path(f"/boot/vmlinuz-{release}"), headers.resolve()
+    return Kernel(Path(content_hash(files)), release, image, headers / "vmlinux", headers)
 
 
 def build_capture_tools(release: str, headers: Path | None = None) -> CaptureTools:

@@ -2,7 +2,7 @@
 """The functions of an ELF file, and the x86-64 instructions in them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 from iced_x86 import Decoder, Instruction
 
@@ -23,6 +24,8 @@ class Function:
     address: int
     code: bytes = field(repr=False)
     is_x86: bool
+    relocations: Mapping[int, str] = field(repr=False)
+    """In a module, the symbol that each place in the section will refer to."""
 
     @cached_property
     def instructions(self) -> list[Instruction]:
@@ -42,6 +45,7 @@ def functions_in(binary: Path) -> Iterator[Function]:
         for index, section in enumerate(elf.iter_sections()):
             if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR:
                 start, code = section["sh_addr"], section.data()
+                relocations = _relocations(elf, section.name, table)
                 for first, end in pairwise(sorted({start, *names[index], start + len(code)})):
                     yield Function(
                         names[index].get(first, section.name),
@@ -49,4 +53,13 @@ def functions_in(binary: Path) -> Iterator[Function]:
                         first,
                         code[first - start : end - start],
                         elf["e_machine"] == "EM_X86_64",
+                        relocations,
                     )
+
+
+def _relocations(elf: ELFFile, section: str, table: SymbolTableSection) -> dict[int, str]:
+    listed = elf.get_section_by_name(f".rela{section}")
+    if elf["e_type"] != "ET_REL" or not isinstance(listed, RelocationSection):
+        return {}
+    entries = listed.iter_relocations()
+    return {each["r_offset"]: table.get_symbol(each["r_info_sym"]).name for each in entries}

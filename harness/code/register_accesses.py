@@ -3,13 +3,17 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
 
-from keytrace.harness.code.symbols import Function, disassemble, source_lines
+import iced_x86 as x86
+from iced_x86 import Mnemonic, Register
+
+from keytrace.harness.code.machine_code import Function, functions_in
+from keytrace.harness.code.symbols import source_lines
 from keytrace.targets.sdk.parts import SUPPORT
 
 Reach = Literal["debug", "key-msr", "computed-msr"]
@@ -19,10 +23,14 @@ KEY_MSRS = (
     *(range(0xC1, 0xC9), range(0x4C1, 0x4C9), range(0x1900, 0x1A00), range(0x309, 0x310)),
     *(range(0xC0010004, 0xC0010008), range(0xC0010200, 0xC001020C), range(0x200, 0x240)),
 )
+KEY_REGISTERS = {Register.DR0, Register.DR1, Register.DR2, Register.DR3}
+MSR_INSTRUCTIONS = (Mnemonic.RDMSR, Mnemonic.WRMSR, Mnemonic.WRMSRNS)
+STRAIGHT = (x86.FlowControl.NEXT, x86.FlowControl.CONDITIONAL_BRANCH)
+READS = (x86.OpAccess.READ, x86.OpAccess.COND_READ)
 # A call to one of the kernel's wrappers counts as the access. Each takes the MSR in this register.
 WRAPPERS = {
-    r"native_(read|write)_msr(_safe)?|(rd|wr)msrl?(_safe)?|msr_(set|clear)_bit": "di",
-    r"(rd|wr)msrl?(_safe)?_on_cpus?": "si",
+    r"native_(read|write)_msr(_safe)?|(rd|wr)msrl?(_safe)?|msr_(set|clear)_bit": Register.RDI,
+    r"(rd|wr)msrl?(_safe)?_on_cpus?": Register.RSI,
 }
 
 
@@ -38,10 +46,12 @@ class Access:
 
 
 def list_accesses(binary: Path) -> list[Access]:
+    functions = list(functions_in(binary))
+    names = {each.address: each.name for each in functions} if binary.suffix != ".ko" else {}
     found = [
         (function, address, text, reach)
-        for function in disassemble(binary)
-        for address, text, reach in _accesses_in(function)
+        for function in functions
+        for address, text, reach in _accesses_in(function, names)
     ]
     allowed = [
         entry
@@ -66,46 +76,46 @@ def list_accesses(binary: Path) -> list[Access]:
     return accesses
 
 
-def _accesses_in(function: Function) -> Iterator[tuple[int, str, Reach]]:
+def _accesses_in(function: Function, names: Mapping[int, str]) -> Iterator[tuple[int, str, Reach]]:
     for position, instruction in enumerate(function.instructions):
-        text = " ".join(instruction.text.split())
-        if re.search(r"%d[br][0-3]\b", text):
-            yield instruction.address, text, "debug"
-        elif text == "rdpmc":
-            yield instruction.address, text, "key-msr"
-        elif register := _msr_register(text):
+        at, mnemonic, callee = instruction.ip, instruction.mnemonic, None
+        if mnemonic in (Mnemonic.CALL, Mnemonic.JMP):
+            callee = function.relocations.get(at + 1) or names.get(instruction.near_branch_target)
+        if mnemonic == Mnemonic.RDPMC:
+            yield at, _text(instruction), "key-msr"
+        elif instruction.op0_register in KEY_REGISTERS or instruction.op1_register in KEY_REGISTERS:
+            yield at, _text(instruction), "debug"
+        elif register := Register.RCX if mnemonic in MSR_INSTRUCTIONS else _msr_argument(callee):
+            text = f"{_text(instruction).split()[0]} {callee}" if callee else _text(instruction)
             number = _constant(function, position, register)
             if number is None:
-                yield instruction.address, text, "computed-msr"
+                yield at, text, "computed-msr"
             elif any(number in numbers for numbers in KEY_MSRS):
-                yield instruction.address, f"{text} ({number:#x})", "key-msr"
+                yield at, f"{text} ({number:#x})", "key-msr"
 
 
-def _msr_register(text: str) -> str | None:
-    if "msr" not in text:
+def _text(instruction: x86.Instruction) -> str:
+    """As the kernel's own assembly spells it."""
+    return x86.Formatter(x86.FormatterSyntax.GAS).format(instruction).replace("%dr", "%db")
+
+
+def _msr_argument(callee: str | None) -> int | None:
+    if not callee or "msr" not in callee:
         return None
-    if re.fullmatch(r"(ds )?(rdmsr|wrmsr|wrmsrns)", text):
-        return "cx"
-    callee = re.fullmatch(r"(?:call|jmp) \w+ <(\w+)[\w.]*>", text)
-    matches = (
-        register for name, register in WRAPPERS.items() if callee and re.fullmatch(name, callee[1])
-    )
-    return next(matches, None)
+    name = callee.partition(".")[0]
+    return next((at for pattern, at in WRAPPERS.items() if re.fullmatch(pattern, name)), None)
 
 
-def _constant(function: Function, position: int, register: str) -> int | None:
+def _constant(function: Function, position: int, register: int) -> int | None:
     """The register's value there, if straight-line code sets it to a constant."""
-    jumps = (re.match(r"j\w+ +(\w+) <", each.text) for each in function.instructions)
-    joins = {int(jump[1], 16) for jump in jumps if jump}
-    for index in reversed(range(position)):
-        if function.instructions[index + 1].address in joins:
+    joins = {each.near_branch_target for each in function.instructions}
+    for earlier in reversed(function.instructions[:position]):
+        if earlier.next_ip in joins or earlier.flow_control not in STRAIGHT:
             return None
-        text = function.instructions[index].text.partition("#")[0].rstrip()
-        if constant := re.fullmatch(rf"mov +\$(0x\w+),%e{register}", text):
-            return int(constant[1], 16)
-        overwrites = (
-            rf"[ ,]%([er]?{register}l?|{register[0]}[lh])$|^(call|jmp|ret|cpuid|rep|xchg|rdtscp)"
-        )
-        if re.search(overwrites, text):
-            return None
+        for used in x86.InstructionInfoFactory().info(earlier).used_registers():
+            if (
+                x86.RegisterExt.full_register(used.register) == register
+                and used.access not in READS
+            ):
+                return earlier.immediate32 if earlier.code == x86.Code.MOV_R32_IMM32 else None
     return None

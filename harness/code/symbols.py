@@ -3,46 +3,18 @@
 
 import re
 import subprocess
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from fnmatch import fnmatch
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from keytrace.harness.code.machine_code import Function, functions_in
 from keytrace.harness.code.mapped_code import MappedCode
 
 KERNEL_TEXT = range(0xFFFFFFFF80000000, 0xFFFFFFFFA0000000)
-
-
-@dataclass(frozen=True)
-class Instruction:
-    address: int
-    text: str
-
-
-@dataclass
-class Function:
-    name: str
-    section: str
-    instructions: list[Instruction] = field(default_factory=list)
-
-
-def disassemble(binary: Path) -> Iterator[Function]:
-    """In a module, addresses count from the start of each section."""
-    listing = subprocess.check_output(["objdump", "-dr", "--no-show-raw-insn", binary], text=True)
-    if binary.suffix == ".ko":
-        # A call out of a module names its callee only in the relocation on the next line.
-        listing = re.sub(r"\w+ <.*>\n\s+\w+: R_X86_64_PLT32\t(\w+).*", r"0 <\1>", listing)
-    for section in listing.split("Disassembly of section ")[1:]:
-        heading, *bodies = section.split("\n\n")
-        for body in filter(None, bodies):
-            lines = re.findall(r"^ *(\w+):\t(.*)", body, re.MULTILINE)
-            name = body[body.index("<") + 1 : body.index(">")]
-            instructions = [Instruction(int(address, 16), text) for address, text in lines]
-            yield Function(name, heading.rstrip(":"), instructions)
 
 
 def source_lines(binary: Path, addresses: Collection[int], section: str = "") -> list[str]:
@@ -82,21 +54,14 @@ class LoadedModule:
     start: int
 
     @cached_property
-    def text(self) -> range:
-        sections = subprocess.check_output(["objdump", "-h", "-j", ".text", self.binary], text=True)
-        return range(self.start, self.start + int(sections.partition(" .text ")[2].split()[0], 16))
+    def functions(self) -> list[Function]:
+        """At the addresses that they have in the guest."""
+        in_text = (each for each in functions_in(self.binary) if each.section == ".text")
+        return [replace(each, address=self.start + each.address) for each in in_text]
 
-    def functions(self, patterns: Iterable[str]) -> list[Function]:
-        """The functions with these names, at the addresses that they have in the guest."""
-        return [
-            Function(
-                function.name,
-                function.section,
-                [Instruction(self.text.start + i.address, i.text) for i in function.instructions],
-            )
-            for function in disassemble(self.binary)
-            if function.section == ".text" and any(fnmatch(function.name, p) for p in patterns)
-        ]
+    @cached_property
+    def text(self) -> range:
+        return range(self.start, self.start + sum(len(each.code) for each in self.functions))
 
 
 @dataclass
@@ -106,12 +71,16 @@ class Symbols:
     mapped: set[MappedCode] = field(default_factory=set)
     firmware: Path | None = None
 
+    @property
+    def functions(self) -> list[Function]:
+        """Those of the target's own code."""
+        firmware = functions_in(self.firmware) if self.firmware else ()
+        return [*firmware, *(each for module in self.modules.values() for each in module.functions)]
+
     def describe(self, addresses: Iterable[int]) -> dict[int, str]:
         """Such as "save_key (holder.c:12)", or the bare address of code that we did not build."""
         names = {address: f"{address:#x}" for address in addresses}
-        binaries = (
-            [(self.vmlinux, KERNEL_TEXT, "")] if self.vmlinux and self.vmlinux.exists() else []
-        )
+        binaries = [(self.vmlinux, KERNEL_TEXT, "")] if self.vmlinux else []
         if self.firmware:
             binaries += [(self.firmware, extent, "") for extent in loaded_code(self.firmware)]
         binaries += [(module.binary, module.text, ".text") for module in self.modules.values()]

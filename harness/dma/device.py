@@ -49,11 +49,11 @@ class Device:
     def __init__(self, guest: Guest, registers: Window, memory: Window, mailbox: Mailbox) -> None:
         self._guest, self._registers, self._mailbox = guest, registers.address, mailbox
         self._commands = {memory: MEMORY_SPACE, registers: MEMORY_SPACE | BUS_MASTER}
-        self.bus = Bus(guest.qemu)
+        self.bus = Bus(guest.vm.qemu)
 
     async def enable(self) -> None:
         """No driver is asked. Do it again after a sleep, from which Linux need not have woken."""
-        async with self._guest.paused():
+        async with self._guest.vm.paused():
             for window, command in self._commands.items():
                 bar = FIRST_BAR + 4 * window.bar
                 high, low = divmod(window.address, 2**32)
@@ -97,7 +97,7 @@ class Device:
         values = {SOURCE: source, DESTINATION: destination, COUNT: length, COMMAND: command}
         for register, value in values.items():
             await self.bus.write_register(self._registers + register, value)
-        await self._guest.qemu.watch("awaiting a DMA transfer", finished())
+        await self._guest.vm.qemu.watch("awaiting a DMA transfer", finished())
 
 
 async def attach(guest: Guest, mailbox: Mailbox | None = None) -> Device:
@@ -106,7 +106,7 @@ async def attach(guest: Guest, mailbox: Mailbox | None = None) -> Device:
     The default mailbox is the memory of a second PCI device, so that no transfer crosses RAM on
     its way to or from us. An IOMMU that translates cuts the device off from it.
     """
-    (bus,) = await guest.qemu.command("query-pci")
+    (bus,) = await guest.vm.qemu.command("query-pci")
     own_memory = _find(bus["devices"], MAILBOX, SHARED_MEMORY_BAR)
     registers = _find(bus["devices"], DEVICE, REGISTERS_BAR)
     mailbox = mailbox or Mailbox(own_memory.address, own_memory.address)

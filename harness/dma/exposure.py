@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from keytrace.errors import GuestError
 from keytrace.harness.dma.canary import MODULE, Mappings
 from keytrace.harness.dma.device import PAGE, Device
-from keytrace.harness.dma.layout import GATE_SIZE, kernel_layout, kernel_symbols
+from keytrace.harness.dma.foothold import GATE_SIZE, kernel_foothold, kernel_symbols
 from keytrace.harness.machine.guest import Guest
 
 TOKEN_SIZE = 8
@@ -26,14 +26,14 @@ class Access:
 async def try_kernel(guest: Guest, device: Device) -> dict[str, Access]:
     """Each place is a word that the guest never uses, and is put back afterwards."""
     symbols = await kernel_symbols(guest)
-    layout = kernel_layout(symbols)
+    foothold = kernel_foothold(symbols)
     module_text = guest.symbols.modules[MODULE.name].text
     padding = (module_text.stop | (PAGE - 1)) + 1 - TOKEN_SIZE
     places = {
-        "kernel text": layout.spare_text - layout.base,
-        "IDT": symbols["idt_table"] + GATE_SIZE * RESERVED_VECTOR - layout.base,
+        "kernel text": foothold.spare_text - foothold.base,
+        "IDT": symbols["idt_table"] + GATE_SIZE * RESERVED_VECTOR - foothold.base,
         # The first entry maps user space, of which the kernel's own table has none.
-        "page tables": symbols["init_top_pgt"] - layout.base,
+        "page tables": symbols["init_top_pgt"] - foothold.base,
         "module text": await _translate(guest, padding),
     }
     return {name: await _try(device, address, address) for name, address in places.items()}
@@ -70,7 +70,7 @@ def _token() -> bytes:
 
 
 async def _translate(guest: Guest, address: int) -> int:
-    answer = await guest.qemu.ask_monitor(f"gva2gpa {address:#x}")
+    answer = await guest.vm.qemu.ask_monitor(f"gva2gpa {address:#x}")
     if not (found := re.match(r"gpa: (0x[0-9a-f]+)", answer)):
         raise GuestError(f"the guest has nothing mapped at {address:#x}")
     return int(found[1], 16)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from keytrace.errors import GuestError
 from keytrace.harness.dma.device import PAGE, Device
-from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.evidence import RamDump
 from keytrace.harness.machine.guest import Guest
 from keytrace.model.secret import Secret
 
@@ -34,10 +34,10 @@ class Survey:
 
 
 async def survey(guest: Guest, device: Device, secrets: Iterable[Secret]) -> Survey:
-    ram = range(guest.hardware.memory_mib * 2**20)
-    hypervisor = guest.hardware.platform.hypervisor
+    ram = range(guest.vm.hardware.memory_mib * 2**20)
+    hypervisor = guest.vm.hardware.platform.hypervisor
     private = hypervisor.memory if hypervisor else ()
-    async with guest.copy_of_memory(ram.start, len(ram)) as copy:
+    async with guest.vm.copy_of_memory(ram.start, len(ram)) as copy:
         with mmap.mmap(copy.file.fileno(), 0, prot=mmap.PROT_READ) as memory:
             keys = _find(memory, secrets)
             addresses = [*_spread(memory), *keys, *(part.start for part in private)]
@@ -58,7 +58,7 @@ async def survey(guest: Guest, device: Device, secrets: Iterable[Secret]) -> Sur
     return Survey(ram, read, refused, guarded, keys)
 
 
-async def collect_ram(guest: Guest, found: Survey, checkpoint: str) -> Evidence:
+async def collect_ram(guest: Guest, found: Survey, checkpoint: str) -> RamDump:
     """All of RAM, from a device that has to have read every sample of Linux's memory."""
     if found.refused:
         raise GuestError(f"the device could not read {found.refused} of its samples of RAM")

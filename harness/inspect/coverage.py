@@ -13,12 +13,12 @@ from fnmatch import fnmatch
 from iced_x86 import FlowControl, Instruction, RegisterExt
 
 from keytrace.harness.build.initramfs import System
-from keytrace.harness.code.machine_code import Function, functions_in
+from keytrace.harness.code.machine_code import Function
 from keytrace.harness.code.symbols import loaded_code
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.machine.scratch import ScratchFile
-from keytrace.targets.sdk.target import KeyCode
+from keytrace.targets.sdk import KeyCode
 
 MODULE_AREA = range(0xFFFFFFFFA0000000, 0xFFFFFFFFFF000000)
 
@@ -32,16 +32,10 @@ def logging_code(hardware: Hardware, system: System, log: ScratchFile) -> Hardwa
 
 async def unreached(guest: Guest, log: ScratchFile, key_code: KeyCode) -> list[str]:
     """The places in that code that have not run, a function each. It ends the logging."""
-    await guest.qemu.ask_monitor("log none")
+    await guest.vm.qemu.ask_monitor("log none")
     listed = re.findall(rb"(?m)^0x([0-9a-f]+):", log.path.read_bytes())
     translated = {int(address, 16) for address in listed}
-    functions = list(functions_in(guest.firmware)) if guest.system.firmware else []
-    for module in guest.symbols.modules.values():
-        functions += [
-            replace(each, address=module.start + each.address)
-            for each in functions_in(module.binary)
-            if each.section == ".text"
-        ]
+    functions = guest.symbols.functions
     places = [name for name in key_code.functions if not any(f.name == name for f in functions)]
     for function in functions:
         if not any(fnmatch(function.name, pattern) for pattern in key_code.idle):

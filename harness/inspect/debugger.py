@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 from keytrace.errors import GuestError
 from keytrace.harness.machine.qemu import Qemu
+from keytrace.harness.machine.registers import INTERRUPTS_ENABLED
 
 Action = Callable[[], Awaitable[None]]
 
-INTERRUPTS_ENABLED = 1 << 9
 MESSAGE_INTERRUPTS = 0xFEE00000
 
 

@@ -3,14 +3,17 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatch
+
+from iced_x86 import FlowControl
 
 from keytrace.errors import GuestError
-from keytrace.harness.code.symbols import Function
+from keytrace.harness.code.machine_code import Function
 from keytrace.harness.inspect.debugger import Action, Debugger, debugging
-from keytrace.harness.machine.evidence import Evidence, Fragment
+from keytrace.harness.machine.evidence import Excerpts, Fragment
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.registers import fragments_of, read_working_registers
-from keytrace.targets.sdk.target import AtomicSection
+from keytrace.targets.sdk import AtomicSection
 
 NMI, TIMER_INTERRUPT = 0x400, 0xEC
 NMI_STACK_IN_TSS = 0x2C
@@ -21,32 +24,30 @@ RESTART_ALIGNMENT = 256  # as in transit.h
 
 
 def _functions(guest: Guest, names: Sequence[str]) -> list[Function]:
-    found = [each for module in guest.symbols.modules.values() for each in module.functions(names)]
+    found = [each for each in guest.symbols.functions if any(fnmatch(each.name, n) for n in names)]
     if not found:
         raise GuestError(f"no loaded module has a function named {' or '.join(names)}")
     return found
 
 
-async def check_exits(guest: Guest, section: AtomicSection, action: Action) -> Evidence:
+def _returns(function: Function) -> list[int]:
+    return [each.ip for each in function.instructions if each.flow_control == FlowControl.RETURN]
+
+
+async def check_exits(guest: Guest, section: AtomicSection, action: Action) -> Excerpts:
     """The registers at the end of the first section in which each routine runs.
 
     The routines do not branch on the key, so later sections leave the same registers.
     """
-    entries = {
-        each.instructions[0].address: each.name for each in _functions(guest, section.routines)
-    }
-    exits = [
-        instruction.address
-        for instruction in _functions(guest, [section.exit])[0].instructions
-        if instruction.text.startswith("ret")
-    ]
+    entries = {each.address: each.name for each in _functions(guest, section.routines)}
+    exits = _returns(_functions(guest, [section.exit])[0])
     inside, after = list[Fragment](), list[Fragment]()
-    async with debugging(guest.qemu, action) as (debugger, running):
+    async with debugging(guest.vm.qemu, action) as (debugger, running):
         await debugger.break_at(entries)
         routine_on, sections = dict[int, str](), 0
         # No CPU is held meanwhile: it may own a lock that an interrupt on another one needs.
         while stop := await debugger.run(running):
-            registers = (await read_working_registers(guest.qemu))[stop.cpu]
+            registers = (await read_working_registers(guest.vm.qemu))[stop.cpu]
             if stop.rip in entries:
                 routine_on[stop.cpu] = entries.pop(stop.rip)
                 inside += fragments_of(registers, f"on entering {routine_on[stop.cpu]}")
@@ -57,7 +58,7 @@ async def check_exits(guest: Guest, section: AtomicSection, action: Action) -> E
                 if routine_on:
                     await debugger.step(stop.cpu)
             await debugger.break_at([*entries, *(exits if routine_on else ())])
-    return Evidence(
+    return Excerpts(
         "leaving-sections",
         "registers",
         fragments=after,
@@ -70,7 +71,7 @@ class _Plan:
     """Each instruction once, and both ends of every lap of a loop in its function's first call."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
-        self._unentered = {function.instructions[0].address: function for function in functions}
+        self._unentered = {function.address: function for function in functions}
         self._due: set[int] = set()
         self._other_end: dict[int, int] = {}
         self._returns: set[int] = set()
@@ -81,25 +82,23 @@ class _Plan:
 
     def visit(self, address: int) -> None:
         if function := self._unentered.pop(address, None):
-            self._enter(function, address)
+            self._enter(function)
         if address in self._returns:
             self._other_end.clear()
         if address in self._other_end:
             self._due.add(self._other_end[address])
         self._due.discard(address)
 
-    def _enter(self, function: Function, start: int) -> None:
+    def _enter(self, function: Function) -> None:
+        self._returns.update(_returns(function))
         for instruction in function.instructions:
-            self._due.add(instruction.address)
-            if instruction.text.startswith("ret"):
-                self._returns.add(instruction.address)
-            if jump := re.match(r"j\w+ +\w+ <[^+>]+\+0x(\w+)>", instruction.text):
-                head, tail = start + int(jump[1], 16), instruction.address
-                if head < tail:
-                    self._other_end |= {head: tail, tail: head}
+            self._due.add(instruction.ip)
+            head, tail = instruction.near_branch_target, instruction.ip
+            if function.address < head < tail:
+                self._other_end |= {head: tail, tail: head}
 
 
-async def interrupt_everywhere(guest: Guest, section: AtomicSection, action: Action) -> Evidence:
+async def interrupt_everywhere(guest: Guest, section: AtomicSection, action: Action) -> Excerpts:
     """Interrupt each instruction that the action runs, and keep what the kernel saved.
 
     It gets an NMI where interrupts are off, and an ordinary interrupt wherever they are on.
@@ -108,7 +107,7 @@ async def interrupt_everywhere(guest: Guest, section: AtomicSection, action: Act
     plan = _Plan(functions)
     frames, addresses, nmis, delivered = list[Fragment](), list[int](), 0, True
     before = await _nmis_handled(guest)
-    async with debugging(guest.qemu, action) as (debugger, running):
+    async with debugging(guest.vm.qemu, action) as (debugger, running):
         nmi_stack = await _nmi_stack(guest, debugger)
         await debugger.break_at(plan.breakpoints())
         were_enabled = True
@@ -128,7 +127,7 @@ async def interrupt_everywhere(guest: Guest, section: AtomicSection, action: Act
             await debugger.break_at(plan.breakpoints())
 
     names = guest.symbols.describe(addresses)
-    return Evidence(
+    return Excerpts(
         "interrupted",
         "saved-registers",
         fragments=[
@@ -148,6 +147,6 @@ async def _nmis_handled(guest: Guest) -> int:
 
 
 async def _nmi_stack(guest: Guest, debugger: Debugger) -> int:
-    text = await guest.qemu.ask_monitor("info registers")
+    text = await guest.vm.qemu.ask_monitor("info registers")
     task_state = int(re.findall(r"TR =\w+ (\w+)", text)[0], 16)
     return int.from_bytes(await debugger.read(task_state + NMI_STACK_IN_TSS, 8), "little")

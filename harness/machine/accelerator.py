@@ -9,7 +9,6 @@ from pathlib import Path
 from keytrace.errors import GuestError
 from keytrace.harness.build.cache import cached
 from keytrace.harness.build.initramfs import System
-from keytrace.harness.build.user_kernel import UserKernel
 from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Accelerator, Hardware, qemu_version
 
@@ -23,12 +22,10 @@ def choose_accelerator(system: System) -> Accelerator:
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         return "tcg"
 
-    hardware = Hardware("kvm", timeout=PROBE_SECONDS)
-    inputs: list[str | Path] = [Path("/proc/sys/kernel/random/boot_id"), qemu_version()]
-    # A user's kernel that does not boot says nothing of KVM.
-    if isinstance(system.kernel, UserKernel):
-        hardware = system.kernel.equip(hardware)
-        inputs.append(system.kernel.image)
+    hardware = Hardware("kvm", timeout=PROBE_SECONDS).booting(system.kernel)
+    # A user's kernel that does not boot says nothing of KVM, so each has its own answer.
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    inputs: list[str | Path] = [boot_id, qemu_version(), system.kernel.image]
 
     async def try_kvm() -> None:
         async with boot(system, hardware) as guest:

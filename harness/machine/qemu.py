@@ -16,9 +16,13 @@ from typing import Any, Literal, TypeVar
 from qemu.qmp import ExecuteError, QMPClient, QMPError
 
 from keytrace.errors import GuestError, KeytraceError
+from keytrace.harness.build.kernel import Kernel
 from keytrace.harness.build.processes import dying_with_us, version_of
-from keytrace.harness.machine.serial import Agent, Console, KeyChannel, Line, printable
-from keytrace.targets.sdk.platforms import PC, BootFiles, Platform, Region
+from keytrace.harness.machine.key_port import KeyPort
+from keytrace.harness.machine.serial import Console, Line, printable
+from keytrace.targets.sdk import PC, Platform, Region
+from keytrace.targets.sdk.platforms import BootFiles
+from keytrace.targets.sdk.target import Blueprint
 
 T = TypeVar("T")
 Accelerator = Literal["kvm", "tcg"]
@@ -28,6 +32,8 @@ KERNEL_ARGUMENTS = (
     # On ramfs, the guest's own tools and the canary cannot be swapped out.
     "rootfstype=ramfs mem_sleep_default=deep resume=/dev/vda"
 )
+
+STOCK_KERNEL_MIB = 256
 
 # The library logs each lost connection, which we report ourselves.
 logging.getLogger("qemu.qmp").setLevel(logging.CRITICAL)
@@ -56,6 +62,17 @@ class Hardware:
     @property
     def on_chip(self) -> list[Region]:
         return [each for each in self.platform.regions(self.memory_mib * 2**20) if each.on_chip]
+
+    def booting(self, kernel: Kernel) -> "Hardware":
+        """Without randomisation, the symbols of another's kernel give the guest's addresses."""
+        if kernel.is_ours:
+            return self
+        arguments = (*self.kernel_arguments, "nokaslr")
+        return replace(self, memory_mib=STOCK_KERNEL_MIB, kernel_arguments=arguments)
+
+    def fitting(self, blueprint: Blueprint) -> "Hardware":
+        memory_mib = max(self.memory_mib, blueprint.memory_mib)
+        return replace(self, memory_mib=memory_mib).on(blueprint.platform)
 
     def on(self, platform: Platform) -> "Hardware":
         """As much of this as that platform allows."""
@@ -98,7 +115,6 @@ def full_disk() -> KeytraceError:
 class Qemu:
     """Every wait on the guest goes through `watch`, so that none outlasts a crash or a hang."""
 
-    agent: Agent
     has_debugger = False
     expected_stop: str | None = None
     """QEMU's name for the power-off or reset that is about to be asked for."""
@@ -160,23 +176,6 @@ class Qemu:
             self._event_arrived.clear()
             await self._event_arrived.wait()
 
-    async def run_until(self, command: str, stopped: Awaitable[None], aim: str) -> None:
-        """Run a command that stops the guest. The agent stops too, so an answer is a refusal."""
-        doing = f"going to {aim}"
-        self.agent.send(command)
-        answer, stop = asyncio.ensure_future(self.agent.reply()), asyncio.ensure_future(stopped)
-        either: list[asyncio.Future[Any]] = [answer, stop]
-        try:
-            await self.watch(doing, asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED))
-            if answer.done():
-                _, output = await self.watch(doing, answer)
-                raise GuestError(f"the guest refused to {aim}: {output.strip()}")
-            await stop
-        finally:
-            answer.cancel()
-            stop.cancel()
-            await asyncio.gather(*either, return_exceptions=True)
-
     async def confirm_status(self, status: str) -> None:
         reached = (await self.command("query-status"))["status"]
         if reached != status:
@@ -204,7 +203,7 @@ async def launch(
     initramfs: Path | None,
     disks: Sequence[Path],
     console: Console,
-    channel: KeyChannel,
+    channel: KeyPort,
     firmware: Path | None = None,
 ) -> AsyncIterator[Qemu]:
     """Start QEMU on socket pairs, which have no name that anything else could connect to."""
@@ -236,7 +235,6 @@ async def launch(
         for name in names:
             lines[name] = await asyncio.open_unix_connection(sock=pairs[name][0])
             stack.callback(lines[name][1].close)
-        qemu.agent = Agent(lines["agent"])
         for service in (
             console.serve(lines["console"]),
             channel.serve(lines["channel"]),

@@ -5,11 +5,10 @@ import re
 import struct
 
 from keytrace.errors import GuestError
-from keytrace.harness.inspect.debugger import INTERRUPTS_ENABLED
 from keytrace.harness.machine.evidence import Fragment, Registers
 from keytrace.harness.machine.qemu import Qemu
 from keytrace.harness.machine.scratch import ScratchFile
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 
 # "R8 =0000000000000000", or a vector register as several words with the highest first.
 REGISTER = re.compile(r"\b(R[A-Z0-9]+|DR[0-3]|[XYZ]MM\d+) ?=((?:[0-9a-f]{8,}\b ?)+)")
@@ -19,6 +18,7 @@ REGISTER = re.compile(r"\b(R[A-Z0-9]+|DR[0-3]|[XYZ]MM\d+) ?=((?:[0-9a-f]{8,}\b ?
 CPU_SECTION = re.compile(rb"\x03cpu\0\0\0.\0\0\0\x0c", re.DOTALL)
 DR0_OFFSET, VARIABLE_MTRRS_OFFSET = 488, 1021
 FIRST_VARIABLE_MTRR = 0x200
+INTERRUPTS_ENABLED = 1 << 9
 
 
 def fragments_of(registers: Registers, where: str) -> list[Fragment]:

@@ -1,16 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""A run's own files: disks and dumps, which can hold keys, and its folder of results."""
+"""A guest's disks and dumps, which can hold keys."""
 
-import fcntl
-import logging
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
-
-log = logging.getLogger(__name__)
 
 
 class ScratchFile:
@@ -39,18 +33,3 @@ class ScratchFile:
 
     def __exit__(self, *_: object) -> None:
         self.file.close()
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Runs that share a folder take turns, or each would write over the other's results."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("waiting for another keytrace that writes to %s; see --out", folder)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -14,19 +14,24 @@ from keytrace.errors import unknown
 from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
+from keytrace.targets.sdk import Trial
 from keytrace.targets.sdk.parts import Part
-from keytrace.targets.sdk.target import Trial
+
+
+async def _nothing(*_: object) -> None: ...
 
 
 @dataclass(frozen=True)
 class State:
-    experiment: Callable[[Guest, Trial], AsyncGenerator[Evidence, None]]
+    experiment: Callable[[Guest, Trial], AsyncGenerator[Evidence, None]] | None = None
     parts: Sequence[Part] = ()
     """What the guest needs besides the target."""
     equip: Callable[[Hardware], Hardware] = lambda hardware: hardware
     applies_to: Callable[[Trial], bool] = lambda trial: True
-    prepare: Callable[[Guest], Awaitable[None]] | None = None
+    prepare: Callable[[Guest], Awaitable[None]] = _nothing
     """What has to happen before the target gets its key."""
+    revive: Callable[[Guest, Trial], Awaitable[None]] = _nothing
+    """Brings back a guest that the experiment has left stopped, for a detector that needs it."""
 
 
 def state_names() -> list[str]:

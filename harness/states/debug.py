@@ -4,9 +4,10 @@
 from collections.abc import AsyncGenerator
 
 from keytrace.errors import GuestError
-from keytrace.harness.machine.evidence import Evidence, Fragment
-from keytrace.harness.machine.guest import CANARY_FILE, Guest
-from keytrace.targets.sdk.target import Trial
+from keytrace.harness.machine.evidence import Evidence, Excerpts, Fragment
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk import Trial
+from keytrace.targets.sdk.platforms import CANARY_FILE
 from keytrace.targets.support import probes
 
 parts = probes.PARTS
@@ -43,8 +44,11 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
     await guest.run(f"echo canary $(xxd -p -c 32 {CANARY_FILE}) > /dev/kmsg")
     logs = [
         Fragment("the kernel log", (await guest.run("dmesg")).encode()),
-        Fragment("the console", bytes(guest.console.output)),
+        Fragment("the console", bytes(guest.vm.console.output)),
     ]
     canary = all(guest.canary.hex().encode() in log.contents for log in logs)
-    controls = {"canary": canary, "whole_console": guest.console.position == len(logs[1].contents)}
-    yield Evidence("logs", "logs", fragments=[*logs, *outputs], controls=controls)
+    controls = {
+        "canary": canary,
+        "whole_console": guest.vm.console.position == len(logs[1].contents),
+    }
+    yield Excerpts("logs", "logs", [*logs, *outputs], controls=controls)

@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from keytrace.harness.dma import canary
-from keytrace.harness.dma.layout import kernel_layout, kernel_symbols
+from keytrace.harness.dma.foothold import kernel_foothold, kernel_symbols
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import survey
 from keytrace.harness.dma.redirect import store_key_registers
 from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 
 STRICT = CONFIGURATIONS["intel-strict"]
 WRITE_FAULT = f"DMAR: .DMA Write.* device .00:{STRICT.address}. fault addr"
@@ -22,8 +22,8 @@ equip = STRICT.equip
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:
     mappings = await canary.map_pages(guest)
-    layout = kernel_layout(await kernel_symbols(guest))
-    redirected = await store_key_registers(guest, trial, mappings.device, layout)
+    foothold = kernel_foothold(await kernel_symbols(guest))
+    redirected = await store_key_registers(guest, trial, mappings.device, foothold)
     found = await survey(guest, mappings.device, trial.secrets)
     device_works = await mappings.device_works()
     await trial.work(guest)

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator
 from keytrace.harness.dma.device import PAGE, attach
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.dma.reach import SAMPLE_SIZE, collect_ram, survey
-from keytrace.harness.machine.evidence import Evidence, Fragment
+from keytrace.harness.machine.evidence import Evidence, Excerpts, Fragment
 from keytrace.harness.machine.guest import Guest
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 
 equip = CONFIGURATIONS["no-iommu"].equip
 
@@ -22,4 +22,4 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
         start = address - address % PAGE
         contents = await device.read(start, max(PAGE, address + SAMPLE_SIZE - start))
         page = Fragment(f"the page at {start:#x}, as the device read it", contents)
-        yield Evidence("key-page", fragments=[page], measures={"bytes_read": len(contents)})
+        yield Excerpts("key-page", "ram", [page], measures={"bytes_read": len(contents)})

@@ -8,7 +8,7 @@ from keytrace.harness.inspect.sections import interrupt_everywhere
 from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 
 
 def applies_to(trial: Trial) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from keytrace.harness.capture.reboot import capture_after_reboot, capture_system
 from keytrace.harness.capture.record import Canaries
-from keytrace.harness.machine.evidence import Evidence
+from keytrace.harness.machine.evidence import Evidence, ImageFile
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 from keytrace.targets.support.lime import BALLAST, CANARIES, sparing_capture_ram
 
 parts = (BALLAST, CANARIES)
@@ -28,11 +28,11 @@ async def prepare(guest: Guest) -> None:
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:
-    system = await asyncio.to_thread(capture_system, guest.system.kernel)
+    system = await asyncio.to_thread(capture_system, guest.vm.system.kernel)
     canaries = Canaries.parse(await guest.run(f"cat {PLANTED}"), "the guest's reply")
     yield await guest.collect_registers("before")
 
-    qemu, since = guest.qemu, len(guest.qemu.events)
+    qemu, since = guest.vm.qemu, len(guest.vm.qemu.events)
     await qemu.command("stop")
     await qemu.command("set-action", {"reboot": "reset"})
     await qemu.command("system_reset")
@@ -41,9 +41,9 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
 
     async with capture_after_reboot(guest, system) as (image, measures):
         measures["canaries_planted"] = canaries.planted
-        yield Evidence("after-reboot", "ram", image, measures=measures)
+        yield ImageFile("after-reboot", "ram", image, measures=measures)
 
-    # The store watcher ends with a control that needs a running guest.
-    if guest.watcher:
-        await qemu.command("cont")
-        await qemu.watch("booting", qemu.agent.greeting())
+
+async def revive(guest: Guest, trial: Trial) -> None:
+    await guest.vm.qemu.command("cont")
+    await guest.agent.await_greeting()

@@ -8,7 +8,7 @@ from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.machine.registers import key_msrs
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
 from keytrace.targets.support.root_reader import MODULE
 
 parts = (MODULE,)
@@ -28,5 +28,5 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
     await trial.work(guest)
     yield replace(
         await guest.collect("running"),
-        controls={"registers_read_on_every_cpu": answered == guest.hardware.cpus},
+        controls={"registers_read_on_every_cpu": answered == guest.vm.hardware.cpus},
     )

@@ -6,7 +6,9 @@ from collections.abc import AsyncGenerator
 from keytrace.harness.machine.evidence import Evidence
 from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.shutdown import boot_again, shut_down
-from keytrace.targets.sdk.target import Trial
+from keytrace.targets.sdk import Trial
+
+revive = boot_again
 
 
 async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, None]:
@@ -21,7 +23,3 @@ async def experiment(guest: Guest, trial: Trial) -> AsyncGenerator[Evidence, Non
         yield await guest.collect_registers(f"before-{command}")
         await shut_down(guest, command)
         yield await guest.collect(f"after-{command}", powered_down=True)
-
-    # The store watcher ends with a control that needs a running guest.
-    if guest.watcher:
-        await boot_again(guest, trial)

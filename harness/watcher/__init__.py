@@ -14,7 +14,7 @@ from keytrace.harness.build.processes import run_build_step
 from keytrace.harness.machine.qemu import Hardware, qemu_version
 from keytrace.harness.machine.scratch import ScratchFile
 from keytrace.harness.watcher.board import SIZE, Board
-from keytrace.targets.sdk.platforms import PC, Platform
+from keytrace.targets.sdk import PC, Platform
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ class Watcher:
         self.outlived_window: set[int] = set()
         """The sightings, by position, of which a copy remained when a key-entry window closed."""
 
-    def attach(self, hardware: Hardware) -> Hardware:
-        """The hardware for the next QEMU process, whose RAM starts out empty."""
+    def equip(self, hardware: Hardware) -> Hardware:
         size = hardware.memory_mib * 2**20
         self._ram.file.truncate(0)
         self._ram.file.truncate(size)
@@ -86,7 +85,7 @@ class Watcher:
             *("-plugin", f"file={plugin},board={self._board_file.path},ram={self._ram.path}"),
         )
         # QEMU 7.2 gives the plugin true addresses only for the memory that it allocated first.
-        return replace(hardware, accelerator="tcg", options=(*options, *hardware.options))
+        return replace(hardware, options=(*options, *hardware.options))
 
     def read_ram(self) -> bytes:
         """The pages that have been touched, one after another. The rest hold zeros."""

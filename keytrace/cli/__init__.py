@@ -1,15 +1,12 @@
 # SPDX-License-Identifier: MIT
 """The `keytrace` command. Each subcommand imports what it needs only when it runs."""
 
-import atexit
-import gc
-import logging
-import os
 import signal
 import sys
 import traceback
 from itertools import pairwise, takewhile
 from types import FrameType
+from typing import Annotated
 
 import typer
 
@@ -24,14 +21,13 @@ from keytrace.cli.exposure import exposure
 from keytrace.cli.import_image import import_image
 from keytrace.cli.recover import recover
 from keytrace.cli.report import report
-from keytrace.cli.run import INCONCLUSIVE, run
+from keytrace.cli.run import run
 from keytrace.cli.scan import scan
 from keytrace.errors import KeytraceError
+from keytrace.model.exit_status import status_of
+from keytrace.startup import log_to_stderr, start_quickly
 from keytrace.text import require_secret_file
 
-COULD_NOT_RUN = 2
-INTERRUPTED = 130
-SKIP_THIS_COMMIT = 125
 SECRET_FILE_OPTIONS = ("--key-file", "--key-record", "--dummy-key", "--canaries")
 
 # Tracebacks must not show locals, which hold keys.
@@ -47,6 +43,22 @@ app.command()(check)
 app.command()(report)
 app.command("import")(import_image)
 app.add_typer(decay, name="decay")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"keytrace {version('keytrace')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None: ...
 
 
 class _Termination:
@@ -69,42 +81,13 @@ def main() -> None:
     try:
         _run_command()
     except SystemExit as leaving:
-        if bisecting and leaving.code in (COULD_NOT_RUN, INCONCLUSIVE):
-            sys.exit(SKIP_THIS_COMMIT)
+        if bisecting and leaving.code in (status_of("could not run"), status_of("inconclusive")):
+            sys.exit(status_of("skip this commit"))
         raise
     finally:
         if termination.received:
             sys.stdout.flush()
             signal.raise_signal(signal.SIGTERM)
-
-
-def start_quickly() -> None:
-    """Together these are about a third of a short scan."""
-    # The libraries' objects live to the end, so searching them for garbage is wasted.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    # Nothing here multiplies large matrices, and idle BLAS threads spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-class _EachOnce(logging.Filter):
-    """A scenario reads its key files anew for every cell."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
-        return is_new
-
-
-def log_to_stderr() -> None:
-    progress = logging.getLogger("keytrace")
-    progress.addHandler(logging.StreamHandler())
-    progress.setLevel(logging.INFO)
-    logging.getLogger("keytrace.scanners.keyfile").addFilter(_EachOnce())
 
 
 def require_secret_files(arguments: list[str]) -> None:
@@ -123,13 +106,13 @@ def _run_command() -> None:
         require_secret_files(sys.argv[1:])
         app()
     except SystemExit as leaving:
-        if leaving.code == INTERRUPTED:
+        if leaving.code == status_of("interrupted"):
             print("interrupted: what had not finished has no verdict.", file=sys.stderr)
         raise
     except (KeytraceError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(COULD_NOT_RUN)
+        sys.exit(status_of("could not run"))
     except Exception:  # noqa: BLE001
         # Python's own status for a crash is 1, which here means a leak.
         traceback.print_exc()
-        sys.exit(COULD_NOT_RUN)
+        sys.exit(status_of("could not run"))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from keytrace.cli.build import KernelSource
+from keytrace.model.exit_status import status_of
 
 
 def accessors(
@@ -15,18 +16,18 @@ def accessors(
     kernel_source: KernelSource = None,
 ) -> None:
     """List every instruction that could touch a key register, and fail on any without a reason."""
-    from keytrace.harness.build.initramfs import build_system
     from keytrace.harness.build.kernel import build_kernel
-    from keytrace.harness.build.tools import require_tools
     from keytrace.harness.code.register_accesses import list_accesses
-    from keytrace.targets import all_targets, find_target
+    from keytrace.scenarios.run.building import Settings, Workshop
+    from keytrace.targets import default_targets, find_target
 
-    chosen = [find_target(name) for name in targets or all_targets()]
-    require_tools(own_kernel_source=kernel_source is not None)
-    kernel = build_kernel(kernel_source)
-    binaries = {"vmlinux": kernel.vmlinux}
+    chosen = [find_target(name) for name in targets or default_targets()]
+    workshop = Workshop(
+        [each for each in chosen if each.platform.uses_our_kernel], Settings(None, kernel_source)
+    )
+    binaries = {"vmlinux": build_kernel(kernel_source).vmlinux}
     for target in chosen:
-        modules = build_system(kernel, target.parts).modules
+        modules = workshop.build(target).modules if target.platform.uses_our_kernel else {}
         binaries |= {f"{target.name}: {path.name}": path for path in modules.values()}
 
     refused = 0
@@ -37,5 +38,4 @@ def accessors(
             print(f"  {access.function} ({access.source}): {access.instruction}")
             print(f"    {access.reach}: {access.reason or 'NOT ALLOWED'}")
     print(f"{refused} accesses are not on the allow-list")
-    if refused:
-        raise typer.Exit(1)
+    raise typer.Exit(status_of("unexpected" if refused else "as expected"))

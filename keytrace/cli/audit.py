@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-EXIT_STATUS = {"protected": 0, "exposed": 1, "unknown": 3}
+from keytrace.model.exit_status import status_of
 
 
 def audit(
@@ -23,4 +23,4 @@ def audit(
 
     result = auditing.audit(root)
     print(json.dumps(result.model_dump(), indent=2) if as_json else "\n".join(audit_lines(result)))
-    raise typer.Exit(EXIT_STATUS[result.status])
+    raise typer.Exit(status_of(result.status))

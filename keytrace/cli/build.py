@@ -31,33 +31,28 @@ def build(
     ] = None,
 ) -> None:
     """Build the kernel and the targets ahead of a run, and print where they are cached."""
-    from keytrace.harness.build.firmware import build_target
-    from keytrace.harness.build.kernel import build_kernel
-    from keytrace.harness.build.tools import require_tools
     from keytrace.harness.capture.boot_disk import DISK_NAME, build_hardware_image
-    from keytrace.targets import all_targets, find_target
-    from keytrace.targets.sdk.platforms import PC
+    from keytrace.scenarios.run.building import Settings, Workshop
+    from keytrace.targets import default_targets, find_target
+    from keytrace.targets.sdk import PC
 
-    chosen = [find_target(name) for name in targets or all_targets()]
+    chosen = [find_target(name) for name in targets or default_targets()]
     if hardware:
         if targets and (unfit := [each.name for each in chosen if each.platform is not PC]):
             raise KeytraceError(
                 f"{', '.join(unfit)} runs only in QEMU. Leave it out of --hardware."
             )
         chosen = [target for target in chosen if target.platform is PC]
-    groups = {group for target in chosen for group in target.platform.tools}
-    require_tools(own_kernel_source=kernel_source is not None, groups=groups)
+    workshop = Workshop(chosen, Settings(None, kernel_source))
     if hardware:
         lab = build_hardware_image(chosen, hardware, kernel_source, kernel_config)
         print(f"Linux {lab.release}: {lab.folder}\nboot disk: {hardware / DISK_NAME}")
         return
     if kernel_config:
         raise KeytraceError("--kernel-config is for a real machine. Add --hardware DIR.")
-    kernel = None
-    if any(target.platform.uses_our_kernel for target in chosen):
-        kernel = build_kernel(kernel_source)
+    for kernel in dict.fromkeys(filter(None, map(workshop.kernel_for, chosen))):
         print(f"Linux {kernel.release}: {kernel.folder}")
     for target in chosen:
-        if firmware := build_target(target, kernel).firmware:
+        if firmware := workshop.build(target).firmware:
             print(f"firmware of {target.name}: {firmware}")
         print(f"{target.name}: {target.summary}")

@@ -10,9 +10,8 @@ from typing import Annotated
 import typer
 
 from keytrace.cli.build import KernelSource
-from keytrace.cli.run import INCONCLUSIVE, Bisect, KeepEvidence, Out, Timeout, UsersKernel
-
-LEAK = 1
+from keytrace.cli.run import Bisect, KeepEvidence, Out, Timeout, UsersKernel
+from keytrace.model.exit_status import status_of
 
 
 def check(
@@ -39,26 +38,16 @@ def check(
     bisect: Bisect = False,
 ) -> None:
     """Run a program in a guest with a secret on stdin, and search RAM when it exits or stops."""
-    from keytrace.live_guest import run_batch
     from keytrace.reports.program import program_report
-    from keytrace.scenarios.run.batch import Batch, Settings
-    from keytrace.scenarios.run.program import program_cell
+    from keytrace.scenarios.run.batch import prepare
+    from keytrace.scenarios.run.building import Settings
+    from keytrace.scenarios.run.check import program_cell
 
     settings = (setting.partition("=") for setting in env or ())
     environment = {name: text if given else os.getenv(name, "") for name, given, text in settings}
-    cell = program_cell(command, key_file, file or (), environment, memory_mib, watch)
-    batch = Batch(
-        [cell],
-        Settings(
-            out=out,
-            keep_evidence=keep_evidence,
-            kernel=kernel,
-            kernel_source=kernel_source,
-            timeout=timeout,
-            command=shlex.join(["keytrace", *sys.argv[1:]]),
-        ),
-    )
-    (result,) = run_batch(batch).cells
+    line = shlex.join(["keytrace", *sys.argv[1:]])
+    cell = program_cell(command, key_file, file or (), environment, memory_mib, watch, line)
+    batch = prepare([cell], Settings(kernel, kernel_source, timeout=timeout), out)
+    (result,) = batch.run(keep_evidence=keep_evidence).cells
     print(*program_report(result), sep="\n")
-    if result.verdict != "clean":
-        raise typer.Exit(LEAK if result.verdict == "leak" else INCONCLUSIVE)
+    raise typer.Exit(status_of(result.verdict))

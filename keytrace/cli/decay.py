@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from keytrace.cli.progress import Progress
-from keytrace.cli.run import INCONCLUSIVE
 from keytrace.errors import KeytraceError
+from keytrace.model.exit_status import status_of
 from keytrace.private_file import new_private_file
 from keytrace.text import printable
 
@@ -88,7 +88,7 @@ def measure(
     lines = _lines(result, "the filled" if filled_mib else "all")
     print(result.to_json() if as_json else "\n".join(map(printable, lines)))
     if result.verdict == "inconclusive":
-        raise typer.Exit(INCONCLUSIVE)
+        raise typer.Exit(status_of("inconclusive"))
 
 
 @decay.command()
@@ -133,7 +133,7 @@ def simulate(
     for problem in report.problems:
         print(printable(f"problem: {problem}"), file=sys.stderr)
     if report.problems:
-        raise typer.Exit(INCONCLUSIVE)
+        raise typer.Exit(status_of("inconclusive"))
 
 
 def _measured_model(path: Path) -> "DecayModel":

@@ -8,10 +8,10 @@ def doctor(kernel_source: KernelSource = None) -> None:
     """Check this machine for what `run` needs, and say how to get what is missing."""
     from keytrace.harness.build.cache import cache_root
     from keytrace.harness.build.tools import needed_tools, require_tools
-    from keytrace.targets import all_targets
+    from keytrace.targets import default_targets
 
     own_kernel_source = kernel_source is not None
-    targets = all_targets().values()
+    targets = default_targets().values()
     groups = {group for target in targets for group in target.platform.tools}
     essential = needed_tools(own_kernel_source=own_kernel_source)
     for tool in needed_tools(own_kernel_source=own_kernel_source, groups=groups):

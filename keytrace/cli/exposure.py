@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from keytrace.cli.build import KernelSource
-from keytrace.cli.run import INCONCLUSIVE, UNEXPECTED
 from keytrace.errors import unknown
+from keytrace.model.exit_status import status_of
 
 log = logging.getLogger(__name__)
 
@@ -23,29 +23,24 @@ def exposure(
     kernel_source: KernelSource = None,
 ) -> None:
     """Map what a PCI device can reach in a guest under each IOMMU set-up, and audit each guest."""
-    from keytrace.harness.build.kernel import build_kernel
-    from keytrace.harness.build.tools import require_tools
     from keytrace.harness.dma.machine import CONFIGURATIONS
     from keytrace.harness.machine.qemu import qemu_version
     from keytrace.reports.exposure_map import exposure_table
     from keytrace.reports.formats.terminal import show
-    from keytrace.scenarios.lab.exposure import ExposureMap, measure_exposure
+    from keytrace.scenarios.lab.exposure import BLUEPRINT, ExposureMap, measure_exposure
+    from keytrace.scenarios.run.building import Settings, Workshop
 
     for name in names or ():
         if name not in CONFIGURATIONS:
             raise unknown("configuration", name, CONFIGURATIONS)
-    require_tools(own_kernel_source=kernel_source is not None)
-    kernel, rows = build_kernel(kernel_source), []
+    system, rows = Workshop([BLUEPRINT], Settings(None, kernel_source)).build(BLUEPRINT), []
     for name in dict.fromkeys(names or CONFIGURATIONS):
-        rows.append(asyncio.run(measure_exposure(CONFIGURATIONS[name], kernel)))
+        rows.append(asyncio.run(measure_exposure(CONFIGURATIONS[name], system)))
         log.info("%s: %s", name, rows[-1].problem or "measured")
 
-    measured = ExposureMap(qemu=qemu_version(), kernel=kernel.release, configurations=rows)
+    measured = ExposureMap(qemu=qemu_version(), kernel=system.kernel.release, configurations=rows)
     if as_json:
         print(measured.model_dump_json(indent=2))
     else:
         show([exposure_table(measured)])
-    if any(row.audit_agrees is False for row in rows):
-        raise typer.Exit(UNEXPECTED)
-    if any(row.problem for row in rows):
-        raise typer.Exit(INCONCLUSIVE)
+    raise typer.Exit(status_of(*(row.outcome for row in rows)))

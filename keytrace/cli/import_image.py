@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from keytrace.cli.run import INCONCLUSIVE, UNEXPECTED, print_results
-from keytrace.cli.scan import read_secrets
+from keytrace.cli.run import print_results
+from keytrace.model.exit_status import status_of
 from keytrace.text import printable, read_line
 
 
@@ -42,15 +42,16 @@ def import_image(
     from keytrace.harness.build.tools import all_tools, require
     from keytrace.harness.capture.record import Canaries
     from keytrace.reports.program import copies
-    from keytrace.scanners.keyfile import read_key_file
+    from keytrace.scanners.keyfile import read_key_file, read_key_files
     from keytrace.scanners.owners.vmlinux import check_vmlinux
     from keytrace.scenarios.lab import importing
+    from keytrace.scenarios.store import ResultsFolder
     from keytrace.targets import find_target
 
     require([tool for tool in all_tools() if tool.name == "aeskeyfind"])
     if symbols:
         check_vmlinux(symbols)
-    secrets = read_secrets(key_files)
+    secrets = read_key_files(key_files)
     secrets += [importing.enrolled_key(record, secrets) for record in key_records or ()]
     setup = importing.LabSetup(
         secrets,
@@ -58,14 +59,13 @@ def import_image(
         read_key_file(dummy_key).value if dummy_key else None,
     )
     # A folder that cannot take the cell should fail before a long scan.
-    importing.load_results(out)
+    ResultsFolder(out).load()
     cell = importing.import_cell(image, find_target(target), state, setup, symbols)
-    print_results(importing.add_cell(cell, out))
+    print_results(ResultsFolder(out).add(cell))
     if symbols:
         (seen,) = cell.checkpoints
         for line in copies(seen):
             print(line)
         if seen.owner_problem:
             print(printable(f"owners missing: {seen.owner_problem}"))
-    if not cell.as_expected:
-        raise typer.Exit(UNEXPECTED if cell.is_surprise else INCONCLUSIVE)
+    raise typer.Exit(status_of(cell.outcome))

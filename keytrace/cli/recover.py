@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from keytrace.cli.progress import Progress
+from keytrace.model.exit_status import status_of
 from keytrace.text import printable
 
 if TYPE_CHECKING:
     from keytrace.scanners.recovery.result import Recovery
-
-_EXIT = {"clean": 0, "leak": 1, "inconclusive": 3}
 
 
 def recover(
@@ -37,7 +36,7 @@ def recover(
     with Progress(image) as progress:
         result = recover_keys(image, budget=budget, decay=decay, raw=raw, progress=progress.update)
     print(result.to_json() if as_json else "\n".join(map(printable, _lines(result))))
-    raise typer.Exit(_EXIT[result.verdict])
+    raise typer.Exit(status_of(result.verdict))
 
 
 def _lines(result: "Recovery") -> Iterator[str]:

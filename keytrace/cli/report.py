@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from keytrace.cli.run import INCONCLUSIVE, UNEXPECTED
 from keytrace.errors import KeytraceError
+from keytrace.model.exit_status import status_of
 
 if TYPE_CHECKING:
     from keytrace.reports.report import Report
@@ -69,8 +69,7 @@ def report(
 
 def _spare_results(file: Path, places: list[Path]) -> None:
     """Results can be read under any name, and reached through a link."""
-    from keytrace.model.results import FILE_NAME
-    from keytrace.scenarios.store.loading import results_file
+    from keytrace.scenarios.store.loading import FILE_NAME, results_file
 
     names = file.name.lower(), Path(os.path.realpath(file)).name.lower()
     if FILE_NAME in names or (file.exists() and any(map(file.samefile, map(results_file, places)))):
@@ -101,10 +100,10 @@ def _status(merged: "Report", strict: bool) -> int:
     """A missing cell always counts, since no `keytrace run` was there to fail for it."""
     changes = merged.changes or ()
     if any(change.is_reversal for change in changes) or (strict and merged.has_surprise):
-        return UNEXPECTED
+        return status_of("unexpected")
     unknown = (
         any(entry.is_missing for entry in merged.entries)
         or any(change.loses_verdict for change in changes)
         or (strict and not merged.as_expected)
     )
-    return INCONCLUSIVE if unknown else 0
+    return status_of("inconclusive" if unknown else "as expected")

@@ -11,12 +11,12 @@ import typer
 
 from keytrace.cli.build import KernelSource
 from keytrace.errors import KeytraceError
+from keytrace.model.exit_status import status_of
 
 if TYPE_CHECKING:
     from keytrace.model.results import Results
 
 T = TypeVar("T")
-UNEXPECTED, INCONCLUSIVE = 1, 3
 KeepEvidence = Annotated[
     bool, typer.Option("--keep-evidence", help="Keep the dumps, which can hold keys.")
 ]
@@ -39,12 +39,18 @@ def run(
         list[str] | None,
         typer.Argument(metavar="[SCENARIO]...", help="Names or TOML files. Default: matrix."),
     ] = None,
-    target: Annotated[list[str] | None, typer.Option(help="Run only this; repeatable.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(help="Run only this, by name or path; repeatable.")
+    ] = None,
     state: Annotated[list[str] | None, typer.Option(help="Run only this; repeatable.")] = None,
     watch: Annotated[
         bool, typer.Option("--watch", help="Also check every store, and the registers left behind.")
     ] = False,
     key_file: Annotated[Path | None, typer.Option(help="Trace this key, not fresh ones.")] = None,
+    patch: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Test the target with this change to it."),
+    ] = None,
     keep_evidence: KeepEvidence = False,
     shard: Annotated[str, typer.Option(metavar="I/N", help="Run every Nth cell.")] = "1/1",
     out: Out = Path("keytrace-results"),
@@ -58,30 +64,20 @@ def run(
     bisect: Bisect = False,
 ) -> None:
     """Boot guests, take each target through each state, and trace its key."""
-    from keytrace.live_guest import run_batch
     from keytrace.scanners.keyfile import read_key_file
-    from keytrace.scenarios.run.batch import Batch, Settings
-    from keytrace.scenarios.spec.scenario import select_cells
+    from keytrace.scenarios.run.batch import prepare
+    from keytrace.scenarios.run.building import Settings
+    from keytrace.scenarios.run.selection import select_cells
 
     key = read_key_file(key_file) if key_file else None
-    planned = select_cells(scenarios or (), target or (), state or (), watch, key)
-    cells = _shard(planned, shard)
     files = {"--key-file": key_file, "--kernel-source": kernel_source, "--kernel": kernel}
-    settings = Settings(
-        out=out,
-        jobs=jobs or len(os.sched_getaffinity(0)),
-        keep_evidence=keep_evidence,
-        kernel_source=kernel_source,
-        kernel=kernel,
-        accelerator=accelerator,
-        timeout=timeout,
-        options=[f"{option}={path}" for option, path in files.items() if path],
-        shard=shard,
-        planned=planned,
-    )
-    batch = Batch(cells, settings)
+    files["--patch"] = patch
+    planned = select_cells(scenarios or (), target or (), state or (), watch, key, patch, files)
+    settings = Settings(kernel, kernel_source, accelerator, timeout)
+    batch = prepare(_shard(planned, shard), settings, out)
+    batch.results.shard, batch.results.planned = shard, [cell.blank_result() for cell in planned]
     try:
-        run_batch(batch)
+        batch.run(jobs or len(os.sched_getaffinity(0)), keep_evidence)
     except KeytraceError as error:
         if not any(cell.is_surprise for cell in batch.results.cells):
             raise
@@ -89,11 +85,7 @@ def run(
         print(f"error: {error}", file=sys.stderr)
     finally:
         print_results(batch.results)
-
-    if any(cell.is_surprise for cell in batch.results.cells):
-        raise typer.Exit(UNEXPECTED)
-    if not all(cell.is_conclusive for cell in batch.results.cells):
-        raise typer.Exit(INCONCLUSIVE)
+    raise typer.Exit(status_of(*(cell.outcome for cell in batch.results.cells)))
 
 
 def _shard(cells: list[T], shard: str) -> list[T]:

@@ -2,9 +2,7 @@
 """`keytrace scan`: search images for keys."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +10,11 @@ import typer
 
 from keytrace.cli.progress import Progress
 from keytrace.errors import KeytraceError
-from keytrace.model.secret import Secret
+from keytrace.model.exit_status import status_of
 from keytrace.text import printable
 
 if TYPE_CHECKING:
-    from keytrace.model.finding import Finding, ScanResult, SecretReport
-
-_LEAK, _COULD_NOT_RUN, _INCONCLUSIVE = 1, 2, 3
+    from keytrace.model.scan_result import ScanResult, SecretReport
 
 
 def scan(
@@ -47,10 +43,11 @@ def scan(
 
     Exits with 0 if clean, 1 on a leak, 2 if it could not run and 3 if inconclusive.
     """
+    from keytrace.scanners.keyfile import read_key_files
     from keytrace.scanners.scan import scan as scan_image
     from keytrace.scanners.verdict import combine, unreadable
 
-    secrets = read_secrets(key_files or [])
+    secrets = read_key_files(key_files or [])
     if symbols:
         from keytrace.scanners.owners.vmlinux import check_vmlinux
 
@@ -75,32 +72,19 @@ def scan(
             print(printable(f"error: {error}"), file=sys.stderr)
         results.append(result)
     if failures == len(images):
-        raise typer.Exit(_COULD_NOT_RUN)
+        raise typer.Exit(status_of("could not run"))
 
     combined = combine(results)
     if as_json:
         print(combined.to_json())
     else:
         print("\n".join(map(printable, _lines(results, combined))))
-    if combined.verdict == "leak":
-        raise typer.Exit(_LEAK)
-    if combined.verdict == "inconclusive":
-        raise typer.Exit(_COULD_NOT_RUN if failures else _INCONCLUSIVE)
-
-
-def read_secrets(paths: list[Path]) -> list[Secret]:
-    """Key files of one name in different folders are told apart by their paths."""
-    from keytrace.scanners.keyfile import read_key_file
-
-    secrets = {path: read_key_file(path) for path in paths}
-    names = Counter(secret.name for secret in secrets.values())
-    return [
-        secret if names[secret.name] == 1 else replace(secret, name=str(path))
-        for path, secret in secrets.items()
-    ]
+    raise typer.Exit(status_of(combined.verdict, *["could not run"] * failures))
 
 
 def _lines(results: list["ScanResult"], combined: "ScanResult") -> Iterator[str]:
+    from keytrace.model.finding import KeyStructure
+
     for result in results:
         for image in result.images:
             yield f"{image.path}: {image.format}, {image.bytes_scanned:,} bytes scanned"
@@ -110,30 +94,16 @@ def _lines(results: list["ScanResult"], combined: "ScanResult") -> Iterator[str]
         for finding in result.findings:
             unrelated = ", unrelated" if combined.secrets and finding.secret is None else ""
             place = f"{finding.layer} {finding.address or 0:#012x}".strip()
-            yield f"  {place}  {describe(finding)}{unrelated}"
+            named = f"{finding.secret}: " if finding.secret else ""
+            yield f"  {place}  {named}{finding.description}{unrelated}"
             if finding.owner:
                 yield f"    owner: {finding.owner}"
-            if finding.key:
+            if isinstance(finding, KeyStructure) and finding.key:
                 yield f"    key: {finding.key}"
         if result.findings_omitted:
             yield f"  and {result.findings_omitted:,} more findings (see --max-findings)"
     yield from map(_summarize, combined.secrets)
     yield f"{combined.verdict}: {combined.reason}"
-
-
-def describe(finding: "Finding") -> str:
-    if finding.kind == "aes-schedule":
-        parts = [f"AES-{finding.bits} schedule", f"{finding.layout}"]
-        parts += [f"partial ({finding.length} bytes)"] if finding.partial else []
-    elif finding.kind == "der-key":
-        parts = [f"DER private key, {finding.layout}, {finding.bits} bits"]
-    else:
-        parts = [f"{finding.length} bytes", f"{finding.form}"]
-        parts += [f"{finding.pieces} pieces"] if finding.pieces else []
-    parts += [f"bit errors: {finding.bit_errors}"] if finding.bit_errors else []
-    parts += ["could be ordinary text"] if finding.ordinary else []
-    parts += ["key uncertain"] if finding.uncertain else []
-    return (f"{finding.secret}: " if finding.secret else "") + ", ".join(parts)
 
 
 def _summarize(secret: "SecretReport") -> str:

@@ -1,32 +1,23 @@
 # SPDX-License-Identifier: MIT
 """The contents of results.json. It never holds key material."""
 
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Literal
-from uuid import uuid4
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
-from keytrace.model.finding import Finding, SecretReport, Verdict
-from keytrace.targets.sdk.target import Expectation
+from keytrace.model.finding import AnyFinding
+from keytrace.model.scan_result import SecretReport
+from keytrace.model.verdict import Expectation, Verdict, worst
 
-FILE_NAME = "results.json"
+Medium = Literal[
+    "ram", "mapped-memory", "swap", "hibernation", "disk",
+    "registers", "saved-registers", "logs", "stores",
+]  # fmt: skip
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    order: list[Verdict] = ["leak", "inconclusive", "clean"]
-    return min(verdicts, key=order.index, default="inconclusive")
+class Figures(BaseModel, frozen=True):
+    """What detectors report of a checkpoint, beside the grounds for its verdict."""
 
-
-class Checkpoint(BaseModel):
-    name: str
-    medium: str
-    verdict: Verdict
-    expected: Expectation
-    """It is "either" where a deliberately broken build need not be caught."""
-    reason: str
-    controls: dict[str, bool]
     measures: dict[str, int] = {}
     """How much was looked at, such as the number of stores."""
     bytes_scanned: int = 0
@@ -34,24 +25,36 @@ class Checkpoint(BaseModel):
     markers: dict[str, bool] = {}
     """Whether each of the target's harmless values, such as a dummy key, was found."""
     aeskeyfind: bool = False
-    findings: list[Finding] = []
+    findings: list[AnyFinding] = []
     findings_omitted: int = 0
     owner_problem: str | None = None
     """Why findings have no owner although there were symbols."""
-    in_entry_window: list[Finding] = []
+    in_entry_window: list[AnyFinding] = []
     """Stores that a declared way of entering the key made, and wiped again in time."""
 
+    def __or__(self, other: Self) -> Self:
+        def joined(ours: Any, theirs: Any) -> Any:
+            if isinstance(ours, dict | bool):
+                return ours | theirs
+            return ours + theirs if isinstance(ours, list | int) else ours or theirs
+
+        return self.model_copy(update={n: joined(getattr(self, n), each) for n, each in other})
+
+
+class _Judgement(BaseModel, frozen=True):
+    name: str
+    medium: Medium
+    verdict: Verdict
+    expected: Expectation
+    """It is "either" where a deliberately broken build need not be caught."""
+    reason: str
+    controls: dict[str, bool]
+
+
+class Checkpoint(Figures, _Judgement, frozen=True):
     @property
     def is_surprise(self) -> bool:
         return {self.verdict, self.expected} == {"leak", "clean"}
-
-    def apply_controls(self, controls: dict[str, bool]) -> None:
-        """A leak stands whatever else went wrong. A clean needs every control."""
-        self.controls |= controls
-        failed = [name for name, met in self.controls.items() if not met]
-        if failed and self.verdict == "clean":
-            self.verdict = "inconclusive"
-            self.reason = f"nothing was found, but a control failed: {', '.join(failed)}"
 
 
 class RegisterReading(BaseModel):
@@ -67,7 +70,20 @@ class CellName(BaseModel):
     watched: bool = False
 
 
+class Experiment(BaseModel, frozen=True):
+    """Two runs of a cell are the same experiment if they agree in all of this."""
+
+    source: str = ""
+    """The scenario as the user named it, or the command line of `check`."""
+    target: str = ""
+    """As the user named it, which may be a path."""
+    options: tuple[str, ...] = ()
+    """Those that change what is tested, such as --kernel=FILE."""
+
+
 class CellResult(CellName):
+    experiment: Experiment | None = None
+    """None for a lab's image, each of which is an experiment of its own."""
     problem: str | None = "it has not run"
     """Why the experiment as a whole cannot be trusted."""
     applicable: bool = True
@@ -118,6 +134,14 @@ class CellResult(CellName):
         return any(checkpoint.is_surprise for checkpoint in self.checkpoints)
 
     @property
+    def outcome(self) -> str:
+        if self.is_surprise:
+            return "unexpected"
+        if not self.applicable:
+            return "not applicable"
+        return "as expected" if self.is_conclusive else "inconclusive"
+
+    @property
     def is_conclusive(self) -> bool:
         verdicts = [checkpoint.verdict for checkpoint in self.checkpoints]
         judged = not self.problem and bool(verdicts) and "inconclusive" not in verdicts
@@ -140,12 +164,3 @@ class Results(BaseModel):
     planned: list[CellName] = []
     """The cells of all shards together, by which a report notices that one is missing."""
     cells: list[CellResult]
-
-    def save(self, folder: Path) -> None:
-        """By renaming, so that a full disk or a signal leaves the last whole version."""
-        draft = folder / f".{FILE_NAME}.{uuid4().hex}"
-        try:
-            draft.write_text(self.model_dump_json(indent=1) + "\n")
-            draft.replace(folder / FILE_NAME)
-        finally:
-            draft.unlink(missing_ok=True)

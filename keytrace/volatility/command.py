@@ -10,12 +10,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from keytrace.cli import COULD_NOT_RUN, log_to_stderr, start_quickly
 from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cached
 from keytrace.harness.build.kernel import built_kernels
+from keytrace.model.exit_status import status_of
 from keytrace.scanners.images.formats.volatility import INSTALL
 from keytrace.scanners.owners.vmlinux import check_vmlinux
+from keytrace.startup import log_to_stderr, start_quickly
 from keytrace.volatility import plugins, symbol_table
 
 # Volatility's other stackers search a whole image for page tables, which keytrace.Scan never uses.
@@ -54,7 +55,7 @@ def main() -> None:
         tables = [] if wants_help or only_scans else [str(symbol_folder(each)) for each in kernels]
     except (KeytraceError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(COULD_NOT_RUN)
+        sys.exit(status_of("could not run"))
 
     options = ["--stackers", *PHYSICAL_STACKERS] if only_scans else []
     options += ["-p", ";".join(filter(None, [ours.plugin_dirs, *plugins.__path__]))]

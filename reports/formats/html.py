@@ -10,8 +10,6 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from keytrace.model.finding import Finding
-from keytrace.reports.detectors import fate_of
 from keytrace.reports.key_tracing import remarks
 from keytrace.reports.merging import Entry
 from keytrace.reports.report import Report
@@ -57,7 +55,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"size": size_text, "details": _details, "remarks": remarks}
+    templates.filters |= {"size": size_text, "remarks": remarks}
     templates.globals["MOST_FINDINGS"] = MOST_FINDINGS
     return templates
 
@@ -66,19 +64,3 @@ def _visible(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(map(one_line, value.split("\n")))
     return value
-
-
-def _details(found: Finding) -> str:
-    """Field by field, so that `key` can never be among them."""
-    parts = [
-        found.form,
-        found.bits and f"{found.bits}-bit",
-        found.layout,
-        found.length and f"{found.length} bytes",
-        found.pieces and f"{found.pieces} pieces",
-        found.bit_errors and f"{found.bit_errors} bit errors",
-        found.partial and "partial",
-        found.times and found.times > 1 and f"{found.times:,} times",
-        fate_of(found),
-    ]
-    return ", ".join(str(part) for part in parts if part)

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
-from keytrace.model.results import Checkpoint, worst
+from keytrace.model.results import Checkpoint
+from keytrace.model.verdict import worst
 from keytrace.reports.merging import Entry
 from keytrace.reports.table import NOT_MEASURED
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, PrivateAttr
 
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import ImageReport
+from keytrace.model.scan_result import ImageReport
 from keytrace.scanners.decay.pages import Content, read_pages
 from keytrace.scanners.decay.pattern import PAGE
 from keytrace.scanners.decay.regions import (

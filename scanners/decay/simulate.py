@@ -5,7 +5,7 @@ import os
 from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import ImageReport
+from keytrace.model.scan_result import ImageReport
 from keytrace.scanners.decay.blocks import blocks, ram_extents
 from keytrace.scanners.decay.model import DecayModel, decay_pages
 from keytrace.scanners.engine.pipeline import Progress

@@ -9,6 +9,9 @@ import json
 import logging
 import os
 import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
@@ -41,6 +44,16 @@ def read_key_file(path: str | os.PathLike[str]) -> Secret:
         raise KeytraceError(f"the key file {shown} {problem}") from None
     log.info("read the key file %s as %s", shown, key.describe())
     return key.named(path.stem)
+
+
+def read_key_files(paths: Iterable[Path]) -> list[Secret]:
+    """Key files of one name in different folders are told apart by their paths."""
+    secrets = {path: read_key_file(path) for path in paths}
+    names = Counter(secret.name for secret in secrets.values())
+    return [
+        secret if names[secret.name] == 1 else replace(secret, name=str(path))
+        for path, secret in secrets.items()
+    ]
 
 
 def _parse(data: bytes) -> Key:

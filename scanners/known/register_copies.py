@@ -19,7 +19,7 @@ class Cluster:
     layer: str
     address: int
     length: int
-    registers: int
+    pieces: int
 
 
 def register_copies(image: Image, values: Collection[int]) -> Iterator[Cluster]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keytrace.model.finding import Finding, SecretReport
+from keytrace.model.finding import KeyMatch
+from keytrace.model.scan_result import SecretReport
 from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.engine.batch import Batch
@@ -91,8 +92,7 @@ class SecretSearch:
             return
         scattered = "scattered words, hex" if described["text"] else "scattered words"
         layer, address = batch.locate(segment, start)
-        finding = Finding(
-            kind="key-match",
+        finding = KeyMatch(
             layer=layer,
             address=address,
             length=end - start,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import Finding
+from keytrace.model.finding import AnyFinding
 from keytrace.model.secret import Secret
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.formats.swap.hibernation import HIBERNATION_LAYER
@@ -21,31 +21,36 @@ _DISK_FORMATS = ("swap", "hibernation", "disk")
 
 
 def name_owners(
-    findings: Sequence[Finding],
+    findings: list[AnyFinding],
     image: str | os.PathLike[str],
     vmlinux: Path,
     secrets: Sequence[Secret] = (),
     *,
     raw: bool = False,
 ) -> str | None:
-    """Set `owner` in the findings of one image, and nothing else. Returns why any has none.
+    """Replace the findings of one image with ones that have an `owner`. Returns why any has none.
 
     It never raises: a finding stands, whatever state the image or the symbols are in.
     """
-    by_layer = defaultdict[str, list[Finding]](list)
-    for finding in findings:
+    by_layer = defaultdict[str, dict[int, int]](dict)
+    for index, finding in enumerate(findings):
         if finding.address is not None and _PHYSICAL_LAYERS.fullmatch(finding.layer):
-            by_layer[finding.layer].append(finding)
+            by_layer[finding.layer][index] = finding.address
     if not by_layer:
         return None
     try:
-        return _name_in_layers(by_layer, Path(image), vmlinux, Names(secrets), raw)
+        return _name_in_layers(findings, by_layer, Path(image), vmlinux, Names(secrets), raw)
     except Exception as error:  # noqa: BLE001
         return _cause(error)
 
 
 def _name_in_layers(
-    by_layer: dict[str, list[Finding]], path: Path, vmlinux: Path, names: Names, raw: bool
+    findings: list[AnyFinding],
+    by_layer: dict[str, dict[int, int]],
+    path: Path,
+    vmlinux: Path,
+    names: Names,
+    raw: bool,
 ) -> str | None:
     # Only an image with findings pays for importing drgn.
     from keytrace.scanners.owners.kernel import kernel_in
@@ -58,22 +63,22 @@ def _name_in_layers(
         extents = list(image.extents)
         if image.format in _DISK_FORMATS:
             by_layer.pop("", None)
-        for layer, findings in by_layer.items():
+        for layer, addresses in by_layer.items():
             memory = PhysicalMemory(extent for extent in extents if extent.layer == layer)
             try:
                 with kernel_in(memory, vmlinux, names) as kernel:
                     if image.format == "raw":
                         kernel.require_all_of_ram()
-                    owners = owners_of(kernel, {finding.address or 0 for finding in findings})
+                    owners = owners_of(kernel, set(addresses.values()))
             except KeytraceError as error:
                 problems.append(str(error))
                 continue
-            for finding in findings:
-                finding.owner = owners.get(finding.address or 0)
-            if missing := sum(finding.owner is None for finding in findings):
+            for index, address in addresses.items():
+                findings[index] = findings[index].model_copy(update={"owner": owners.get(address)})
+            if missing := sum(findings[index].owner is None for index in addresses):
                 problems.append(
                     f"the kernel's structures do not account for {missing:,} of "
-                    f"{len(findings):,} findings. The image may be damaged, or memory changed "
+                    f"{len(addresses):,} findings. The image may be damaged, or memory changed "
                     "while it was captured."
                 )
     return " ".join(problems) or None

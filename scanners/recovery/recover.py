@@ -7,7 +7,8 @@ from collections import Counter
 from contextlib import nullcontext
 
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import ImageReport, Verdict
+from keytrace.model.scan_result import ImageReport
+from keytrace.model.verdict import Grounds, decide
 from keytrace.scanners.engine.pipeline import Pipeline, Progress
 from keytrace.scanners.images import image_from_bytes, open_image
 from keytrace.scanners.recovery.candidates import CandidateSearch
@@ -15,6 +16,7 @@ from keytrace.scanners.recovery.effort import Effort, Solution
 from keytrace.scanners.recovery.relations import SHAPES
 from keytrace.scanners.recovery.result import Cause, RecoveredKey, Recovery, Unresolved
 from keytrace.scanners.structures.aes.schedule import word_count
+from keytrace.scanners.verdict import READ_WHOLE, image_grounds
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +71,10 @@ def recover(
     is_located = report.format == "raw" and report.bytes_scanned in _SCHEDULE_SIZES
     if not (findings or unresolved or is_located) and (doubt := search.fading.doubt(decay)):
         shortfalls.append(f"no AES schedule found, but {doubt}")
-    verdict, reason = _judge(findings, shortfalls, report, _why_clean(is_located, decay))
+    keys = _count(len({finding.key for finding in findings}), "key")
+    leaks = ["; ".join([f"{keys} recovered", *shortfalls])] if findings else []
+    grounds = Grounds(leaks, shortfalls, covered=_why_clean(is_located, decay))
+    verdict, reason = decide(grounds | image_grounds([report]), READ_WHOLE)
     return Recovery(
         verdict=verdict,
         reason=reason,
@@ -107,7 +112,6 @@ def _announce(candidates: int, width: int) -> None:
 def _describe(solution: Solution, path: str) -> RecoveredKey:
     fit = solution.fit
     return RecoveredKey(
-        kind="aes-schedule",
         image=path,
         layer=solution.candidate.layer,
         address=solution.candidate.address,
@@ -132,18 +136,6 @@ def _shortfalls(search: CandidateSearch, effort: Effort, places: list[Unresolved
     if search.best_dropped >= search.credible_score:
         found.append("gave up on some places: there are too many. Recover from parts of the image.")
     return found
-
-
-def _judge(
-    findings: list[RecoveredKey], shortfalls: list[str], report: ImageReport, why_clean: str
-) -> tuple[Verdict, str]:
-    if findings:
-        keys = _count(len({finding.key for finding in findings}), "key")
-        return "leak", "; ".join([f"{keys} recovered", *shortfalls])
-    doubts = [*shortfalls, *report.problems]
-    if doubts:
-        return "inconclusive", " ".join(doubts)
-    return "clean", why_clean
 
 
 def _why_clean(is_located: bool, decay: float | None) -> str:

@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from keytrace.model.finding import Finding, ScanResult
+from keytrace.model.finding import AesSchedule
+from keytrace.model.scan_result import ScanResult
 
 Cause = Literal["budget", "ambiguous", "unexplained", "too-decayed"]
 
 
-class RecoveredKey(Finding):
+class RecoveredKey(AesSchedule, frozen=True):
     """A finding whose key the observed bits vouch for."""
 
     ground_state: int

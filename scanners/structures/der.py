@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.model.finding import Finding
+from keytrace.model.finding import DerKey
 from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.engine.batch import Batch
@@ -57,8 +57,7 @@ class DerSearch:
         for segment, version, start, end, secret, secret_end, size in listed.tolist():
             layer, address = batch.locate(segment, start)
             private = batch.read(segment, secret, secret_end - secret).lstrip(b"\0")
-            finding = Finding(
-                kind="der-key",
+            finding = DerKey(
                 layer=layer,
                 address=address,
                 length=end - start,

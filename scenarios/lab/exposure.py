@@ -2,6 +2,7 @@
 """The exposure map: in each configuration, what the device could do and what the audit said."""
 
 import tempfile
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -11,14 +12,19 @@ from pydantic import BaseModel, computed_field
 from keytrace.audit import audit
 from keytrace.audit.outcome import Audit, Status, worst
 from keytrace.errors import GuestError
-from keytrace.harness.build.initramfs import build_system
-from keytrace.harness.build.kernel import Kernel
+from keytrace.harness.build.initramfs import System
 from keytrace.harness.dma import canary
 from keytrace.harness.dma.exposure import Access, try_kernel, try_low_ram, try_unmapped_page
 from keytrace.harness.dma.machine import Configuration
 from keytrace.harness.inspect.settings_copy import copy_settings
-from keytrace.harness.machine.guest import Guest, boot
+from keytrace.harness.machine.guest import Guest
 from keytrace.harness.machine.qemu import Hardware
+from keytrace.scenarios.detectors import Plan
+from keytrace.scenarios.run.programs import UsersWork
+from keytrace.scenarios.run.rig import Rig
+from keytrace.targets.sdk.target import Blueprint
+
+BLUEPRINT = Blueprint("exposure", "a driver with pages for the device", [canary.MODULE])
 
 
 class Exposure(BaseModel):
@@ -31,6 +37,12 @@ class Exposure(BaseModel):
     low_ram: Access | None = None
     unmapped_page: Access | None = None
     audit: Audit | None = None
+
+    @property
+    def outcome(self) -> str:
+        if self.audit_agrees is False:
+            return "unexpected"
+        return "inconclusive" if self.problem else "as expected"
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -65,26 +77,26 @@ async def audit_guest(guest: Guest) -> Audit:
         return audit(Path(root))
 
 
-async def measure_exposure(configuration: Configuration, kernel: Kernel) -> Exposure:
+async def measure_exposure(configuration: Configuration, system: System) -> Exposure:
     # With a second CPU, the timer that flushes a lazy IOMMU could not be held back.
     hardware = replace(configuration.equip(Hardware()), cpus=1)
-    device = f"0000:00:{configuration.address}"
+    row = Exposure(configuration=configuration.name, device=f"0000:00:{configuration.address}")
     try:
-        async with boot(build_system(kernel, [canary.MODULE]), hardware) as guest:
-            await guest.plant_canary()
-            mappings = await canary.map_pages(guest)
-            reached = await try_kernel(guest, mappings.device)
-            low_ram = await try_low_ram(mappings.device)
-            unmapped_page = await try_unmapped_page(mappings)
-            if not await mappings.device_works():
-                raise GuestError("the device could not use the canary page")
-            return Exposure(
-                configuration=configuration.name,
-                device=device,
-                kernel=reached,
-                low_ram=low_ram,
-                unmapped_page=unmapped_page,
-                audit=await audit_guest(guest),
-            )
+        with ExitStack() as stack:
+            rig = Rig(Plan(BLUEPRINT, UsersWork(), system, hardware), stack)
+            async with rig.running():
+                return row.model_copy(update=await _measure(rig.guest))
     except GuestError as failure:
-        return Exposure(configuration=configuration.name, device=device, problem=str(failure))
+        return row.model_copy(update={"problem": str(failure)})
+
+
+async def _measure(guest: Guest) -> dict[str, object]:
+    mappings = await canary.map_pages(guest)
+    measured: dict[str, object] = {
+        "kernel": await try_kernel(guest, mappings.device),
+        "low_ram": await try_low_ram(mappings.device),
+        "unmapped_page": await try_unmapped_page(mappings),
+    }
+    if not await mappings.device_works():
+        raise GuestError("the device could not use the canary page")
+    return measured | {"audit": await audit_guest(guest)}

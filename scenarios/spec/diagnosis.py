@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from keytrace.scenarios.redaction.shapes import data_spans
 from keytrace.scenarios.spec.schema import Scenario
-from keytrace.scenarios.spec.steps import Table
+from keytrace.scenarios.spec.steps import Section
 
-KEYS = set(Scenario.model_fields).union(*(table.model_fields for table in Table.__subclasses__()))
+KEYS = set(Scenario.model_fields).union(*(table.model_fields for table in Section.__subclasses__()))
 # pydantic names each branch of a union that it tried.
 BRANCHES = ("<run>", "<checkpoint>", "[key]", "str", "list[str]")
 

@@ -2,36 +2,48 @@
 """What a scenario file may say."""
 
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Discriminator, Field, Tag, model_validator
 
 from keytrace.errors import KeytraceError, unknown
 from keytrace.harness.states import state_names
-from keytrace.scenarios.spec.steps import Disk, Look, Name, Run, SecretSource, Swap, Table
-from keytrace.targets import find_target
-from keytrace.targets.sdk.target import Expectation
+from keytrace.model.verdict import Expectation
+from keytrace.scenarios.spec.steps import (
+    CheckpointStep,
+    CommandStep,
+    Disk,
+    Name,
+    SecretSource,
+    Section,
+    Swap,
+)
+from keytrace.targets import find_target, is_path
 
 OWN_STATE = "steps"
 MAX_MIB = 1 << 20
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
+def known_states() -> list[str]:
+    return sorted([*state_names(), OWN_STATE])
+
+
 def _kind_of_step(step: Any) -> str:
-    is_look = isinstance(step, Look) or (
+    is_checkpoint = isinstance(step, CheckpointStep) or (
         isinstance(step, dict) and {"checkpoint", "expect"} & {*step}
     )
-    return "<checkpoint>" if is_look else "<run>"
+    return "<checkpoint>" if is_checkpoint else "<run>"
 
 
 AnyStep = Annotated[
-    Annotated[Run, Tag("<run>")] | Annotated[Look, Tag("<checkpoint>")],
+    Annotated[CommandStep, Tag("<run>")] | Annotated[CheckpointStep, Tag("<checkpoint>")],
     Discriminator(_kind_of_step),
 ]
 
 
-class Expected(Table):
+class Expected(Section):
     """At the checkpoints of a state that follows the steps."""
 
     ram: Expectation = "clean"
@@ -39,7 +51,7 @@ class Expected(Table):
 
 
 class Scenario(BaseModel):
-    model_config = Table.model_config
+    model_config = Section.model_config
 
     format_version: Literal[1] = 1
     description: str = ""
@@ -47,7 +59,7 @@ class Scenario(BaseModel):
     watch: bool = False
 
     targets: list[str] | None = Field(default=None, min_length=1)
-    """Built-in ones. By default all, unless there are steps."""
+    """By default those of the matrix, unless there are steps."""
     states_for: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
     """For some of the targets, other states than those."""
 
@@ -73,10 +85,10 @@ class Scenario(BaseModel):
         return self
 
     def _faults_of_states(self) -> Iterator[str]:
-        yield from _unknown("states", "state", self.states, state_names())
-        yield from _unknown("expect", "state", self.expect, set(state_names()) - {OWN_STATE})
+        yield from _unknown("states", "state", self.states, known_states())
+        yield from _unknown("expect", "state", self.expect, state_names())
         for target, states in self.states_for.items():
-            yield from _unknown(f"states_for.{target}", "state", states, state_names())
+            yield from _unknown(f"states_for.{target}", "state", states, known_states())
 
     def _faults_of_targets(self) -> Iterator[str]:
         allowed = {"format_version", "description", "states", "watch", "targets", "states_for"}
@@ -85,7 +97,8 @@ class Scenario(BaseModel):
         if "states" not in self.model_fields_set:
             yield "states: this key is required, unless the scenario has [[steps]]"
         for key, names in (("targets", self.targets or ()), ("states_for", self.states_for)):
-            for name in names:
+            # A path counts from the file's folder, and is checked when it is loaded.
+            for name in filterfalse(is_path, names):
                 try:
                     find_target(name)
                 except KeytraceError as error:
@@ -107,7 +120,7 @@ class Scenario(BaseModel):
         checkpoints = {"stores"}
         for key, step in keyed.items():
             yield from _unknown(key, "secret", step.secrets, self.secrets)
-            if isinstance(step, Run):
+            if isinstance(step, CommandStep):
                 given.update(step.secrets)
                 continue
             if step.checkpoint in checkpoints:

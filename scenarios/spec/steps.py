@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from keytrace.model.secret import SecretKind
-from keytrace.targets.sdk.target import Expectation
+from keytrace.model.verdict import Expectation
 
 MAX_SECRET_BYTES = 8192
 MAX_PIPES = 7  # feed.c takes one more, for stdin
@@ -16,11 +16,11 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Command = Annotated[str | list[str], Field(min_length=1)]
 
 
-class Table(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class SecretSource(Table):
+class SecretSource(Section):
     """Fresh in every cell, unless it comes from a key file."""
 
     kind: SecretKind | None = None
@@ -34,7 +34,7 @@ class SecretSource(Table):
         return self
 
 
-class Disk(Table):
+class Disk(Section):
     size_mib: int | None = Field(default=None, ge=1)
     image: str | None = None
 
@@ -45,7 +45,7 @@ class Disk(Table):
         return self
 
 
-class Run(Table):
+class CommandStep(Section):
     run: Command
     """A line for the shell, or a program and its arguments."""
     stdin: str | None = None
@@ -57,7 +57,7 @@ class Run(Table):
         return [*([self.stdin] if self.stdin else []), *self.pipes]
 
 
-class Look(Table):
+class CheckpointStep(Section):
     checkpoint: Name
     expect: Expectation
     medium: Literal["ram", "disk"] = "ram"
@@ -66,12 +66,9 @@ class Look(Table):
     """Those that count here, if not all."""
 
 
-class Swap(Table):
+class Swap(Section):
     """Swap that is stacked on the swap disk, as encrypted swap is."""
 
     device: str
-    unlock: Run
+    unlock: CommandStep
     """Makes the device appear, before swap is turned on and again before a resume."""
-
-
-Step = Run | Look

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.machine.evidence import Evidence
 from keytrace.model.secret import Secret
 from keytrace.private_file import new_private_file
 
@@ -21,19 +20,18 @@ class KeptEvidence:
     out: Path
     folder: Path
     """Relative to `out`."""
-    users_key: bytes | None = field(default=None, repr=False)
+    users_values: Collection[bytes] = field(repr=False)
     names: list[str] = field(default_factory=list)
 
-    def keep_image(self, evidence: Evidence) -> None:
-        assert evidence.image
-        with evidence.image.open("rb") as image:
+    def keep_image(self, checkpoint: str, path: Path) -> None:
+        with path.open("rb") as image:
             suffix = "elf" if image.peek().startswith(b"\x7fELF") else "img"
-            self._keep(f"{evidence.checkpoint}.{suffix}", image)
+            self._keep(f"{checkpoint}.{suffix}", image)
 
-    def keep_secrets(self, secrets: Iterable[Secret], users_own: Collection[str] = ()) -> None:
+    def keep_secrets(self, secrets: Iterable[Secret]) -> None:
         """A dump is no use without its keys, but the user's own key is never copied."""
         for secret in secrets:
-            if secret.value != self.users_key and secret.name not in users_own:
+            if secret.value not in self.users_values:
                 self.keep_bytes(f"{secret.name}.key", f"{secret.value.hex()}\n".encode())
 
     def keep_bytes(self, name: str, contents: bytes) -> None:

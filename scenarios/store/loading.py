@@ -2,14 +2,17 @@
 """Reads one results.json, and refuses any that it cannot vouch for."""
 
 import json
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from keytrace.errors import KeytraceError
-from keytrace.model.results import FILE_NAME, CellResult, Results
+from keytrace.model.results import CellResult, Experiment, Results
 
+FILE_NAME = "results.json"
 FORMAT_VERSION = Results.model_fields["format_version"].default
 
 
@@ -47,7 +50,20 @@ def read_results(path: Path) -> Results:
         if fault := _contradiction(cell, as_stored):
             name = f"{cell.target}/{cell.state}"
             raise KeytraceError(f"{path} was edited or damaged: {name!a} {fault}. Run it again.")
+        if "experiment" not in as_stored and cell.command:
+            cell.experiment = _experiment_in(cell.command)
     return results
+
+
+def _experiment_in(command: str) -> Experiment:
+    """Results from 0.1.0 record it only in the command that repeats the cell."""
+    words = []
+    with suppress(ValueError):
+        words = [word for word in shlex.split(command) if word != "--watch"]
+    if words[1:6:2] != ["run", "--target", "--state"]:
+        return Experiment(source=command)
+    source, target, options = words[2], words[4], words[7:]
+    return Experiment(source=source, target=target, options=tuple(options))
 
 
 def _parse(path: Path) -> dict[str, Any]:

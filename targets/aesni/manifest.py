@@ -3,7 +3,7 @@
 
 from functools import partial
 
-from keytrace.targets.sdk.target import Target
+from keytrace.targets.sdk import Target
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, StockTrial
 
 TARGET = Target(
@@ -12,6 +12,5 @@ TARGET = Target(
     VOLUME_TOOLS,
     partial(StockTrial, "cbc-aes-aesni"),
     leaks=("*/ram", "*/hibernation", "*/stores"),
-    is_control=True,
     drivers=("dm-crypt", "aesni-intel"),
 )

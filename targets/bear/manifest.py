@@ -5,9 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from keytrace.targets.bear.trial import BearTrial
-from keytrace.targets.sdk.parts import Firmware
-from keytrace.targets.sdk.platforms import Platform, Region
-from keytrace.targets.sdk.target import Fault, Target
+from keytrace.targets.sdk import Fault, Firmware, Platform, Region, Target
 
 FOLDER = Path(__file__).parent
 
@@ -22,6 +20,8 @@ CUBIEBOARD = Platform(
     {"tcg": "cortex-a8"},
     lambda size: [Region("SRAM", 0, 48 * 1024, on_chip=True), Region("DRAM", 0x40000000, size)],
     boot=lambda files: ("-kernel", str(files.firmware)),
+    attach_disk=lambda position, file: (),
+    store_canary=lambda canary: f"canary {canary.hex()}",
     runs_linux=False,
     tools=("arm",),
     cpus=1,

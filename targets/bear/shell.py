@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from elftools.elf.elffile import ELFFile
 
-from keytrace.targets.sdk.target import Machine
+from keytrace.targets.sdk import Machine
 
 BLOCK_SIZE, CONSTANT_SIZE = 16, 32  # as in calls.h
 Segment = Literal["code", "context", "heap"]
@@ -105,7 +105,7 @@ class Shell:
     async def read(self, process: Process, segment: Segment) -> bytes:
         """Taken from DRAM from outside, and decrypted here."""
         extent: range = getattr(process, segment)
-        stored = await self.machine.read_memory(extent.start, len(extent))
+        stored = await self.machine.vm.read_memory(extent.start, len(extent))
         if segment not in self._encrypted:
             return stored
         step = BLOCK_SIZE if segment == "heap" else len(extent)

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import cache
 
-from keytrace.model.secret import Secret
 from keytrace.targets.bear.reference import EVERY_PHASE, FILL, MOST_POINTS, WORD, Fft, Worker
 from keytrace.targets.bear.shell import (
     EVERY_SEGMENT,
@@ -16,7 +15,7 @@ from keytrace.targets.bear.shell import (
     memory_key,
     program_code,
 )
-from keytrace.targets.sdk.target import KeyCode, Machine, Trial
+from keytrace.targets.sdk import KeyCode, Machine, Secret, Trial
 from keytrace.targets.sdk.volumes import aes_key
 
 STATIC = "static"
@@ -64,10 +63,10 @@ class BearTrial(Trial):
             self.secrets = [*self.secrets, Secret(name, plaintext, "plaintext")]
 
     async def start(self, machine: Machine) -> None:
-        code = {name: program_code(machine.firmware, name) for name in ("worker", "fft")}
+        code = {name: program_code(machine.vm.firmware, name) for name in ("worker", "fft")}
         for name, instructions in code.items():
             self._trace(f"{name}-machine-code", instructions)
-        machine.trace_new_secrets()
+        machine.keys.announce()
 
         self.shell = Shell(machine, self.key, self.encrypted)
         await self.shell.enter_key()
@@ -86,7 +85,7 @@ class BearTrial(Trial):
         )
         await self.shell.wake(self.processes[name], job)
         await self.shell.finish()
-        await self.shell.machine.sample_chip()
+        await self.shell.machine.vm.sample_chip()
 
     async def work(self, machine: Machine) -> None:
         await self._wake_all(self.points)
@@ -96,8 +95,8 @@ class BearTrial(Trial):
         # Its last bits depend on the order of rounding, so it is known only now.
         end = len(heap) // 2 + 4 * self.points
         self._trace("fft-output-heap", heap[end - TRACED_BYTES : end])
-        machine.trace_new_secrets()
-        await machine.sample_chip()
+        machine.keys.announce()
+        await machine.vm.sample_chip()
 
     def endless_work(self) -> str:
         return f"repeat {SLICES_OF_PROGRESS}"

@@ -3,10 +3,10 @@
 
 from collections.abc import Mapping
 
-from keytrace.model.secret import Secret
 from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.programs import ECDH, FOLDER, MODULE, PROVIDER
 from keytrace.targets.ecc.trial import ExchangeTrial, private_scalar
+from keytrace.targets.sdk import Fault, KeyCode, Machine, Secret, Target
 from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
     NMI_UNGUARDED,
@@ -17,7 +17,6 @@ from keytrace.targets.sdk.key_entry import (
     is_rejected,
 )
 from keytrace.targets.sdk.parts import KEY_ENTRY
-from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
 
 # What depends on no more of the scalar than this could be guessed. The first few steps are public.
 GUESSABLE_BITS = 64
@@ -28,7 +27,8 @@ PREDICTABLE_BYTES = 4
 class EccTrial(ExchangeTrial):
     program = "ecdh"
     atomic_section = atomic_section("k163_multiply", "k163_scalar_in_range", callers=("attempt",))
-    key_code = KeyCode()
+    # It refuses a key that comes from a passphrase.
+    key_code = KeyCode(idle=["cpukey_sha256_block", "cpukey_xor_digest"])
 
     def __init__(self, key: bytes | None) -> None:
         super().__init__(key)
@@ -59,7 +59,7 @@ class EccTrial(ExchangeTrial):
 
     async def tour(self, machine: Machine) -> None:
         """An import crosses RAM, so it gets a key of its own, which is then the wrong one."""
-        with machine.offering(self._imported), machine.entry_window():
+        with machine.keys.offering(self._imported), machine.keys.entry_window():
             await machine.run("cpukey forget && ecdh import channel")
         public = await machine.run(f"ecdh multiply {k163.GENERATOR.hex()} && cpukey forget")
         expected = k163.encode(*k163.multiply(int.from_bytes(self._imported)).result)

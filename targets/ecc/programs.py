@@ -3,7 +3,8 @@
 
 from pathlib import Path
 
-from keytrace.targets.sdk.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
+from keytrace.targets.sdk import CHANNEL_HEADERS, Module, Program
+from keytrace.targets.sdk.parts import CPUKEY
 
 FOLDER = Path(__file__).parent
 USER = FOLDER / "user"

@@ -3,10 +3,8 @@
 
 from secrets import randbelow
 
-from keytrace.errors import KeytraceError
-from keytrace.model.secret import Secret
 from keytrace.targets.ecc import k163
-from keytrace.targets.sdk.target import Machine, Trial
+from keytrace.targets.sdk import KeytraceError, Machine, Secret, Trial
 
 
 def private_scalar(given: bytes | None) -> int:

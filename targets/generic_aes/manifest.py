@@ -3,7 +3,7 @@
 
 from functools import partial
 
-from keytrace.targets.sdk.target import Target
+from keytrace.targets.sdk import Target
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, StockTrial
 
 TARGET = Target(
@@ -13,6 +13,5 @@ TARGET = Target(
     partial(StockTrial, "cbc(aes-generic)"),
     # Kernel memory is never swapped.
     leaks=("*/ram", "*/hibernation", "*/stores"),
-    is_control=True,
     drivers=("dm-crypt", "cbc"),
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.model.secret import Secret
+from keytrace.targets.sdk import Fault, KeyCode, Machine, Module, Secret, Target
 from keytrace.targets.sdk.cipher_tour import ROUND_TRIP, CipherTour
 from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
@@ -18,8 +18,7 @@ from keytrace.targets.sdk.key_entry import (
     enter_key,
     some_cpu_has_key,
 )
-from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key
 
 FOLDER = Path(__file__).parent
@@ -58,7 +57,7 @@ class AmnesiaTrial(DiskTrial):
         for slot, volume in self.slots.items():
             loop, cipher = f"/dev/loop{slot}", f"{volume.mode}(amnesia)"
             opening = volume.open_command(loop, cipher, self.dummy_keys[slot].hex())
-            await machine.run(f"losetup {loop} {machine.disk_device(slot - 1)} && {opening}")
+            await machine.run(f"losetup {loop} {machine.disks[slot - 1].device} && {opening}")
 
     async def tour(self, machine: Machine) -> None:
         spare_slots = dict(enumerate(self._tour.keys, len(self.slots) + 1))
@@ -109,6 +108,5 @@ TARGET = Target(
     (Module("amnesia", (CPUKEY, FOLDER)), KEY_ENTRY, ROUND_TRIP, *VOLUME_TOOLS),
     AmnesiaTrial,
     leaks=(*DMA_WRITE_LEAKS, *ROOT_LEAKS),
-    kernel_config=FOLDER / "kernel.config",
     faults=(Fault(FOLDER / "faults/split-spill.patch", ["*/ram", "*/stores"]), NMI_UNGUARDED),
 )

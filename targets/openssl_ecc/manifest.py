@@ -5,8 +5,7 @@ from pathlib import Path
 
 from keytrace.targets.ecc.programs import ECC_UAPI
 from keytrace.targets.ecc.trial import ExchangeTrial
-from keytrace.targets.sdk.parts import CHANNEL_HEADERS, HostProgram, Program
-from keytrace.targets.sdk.target import Machine, Target
+from keytrace.targets.sdk import CHANNEL_HEADERS, HostProgram, Machine, Program, Target
 
 SERVER = Program(
     Path(__file__).with_name("openssl-ecdh.c"), (*CHANNEL_HEADERS, ECC_UAPI), ("-lcrypto",)
@@ -17,7 +16,7 @@ class OpensslTrial(ExchangeTrial):
     program = "openssl-ecdh"
 
     async def start(self, machine: Machine) -> None:
-        with machine.offering(self.key):
+        with machine.keys.offering(self.key):
             await machine.run(f"{self.program} hold")
 
 
@@ -28,5 +27,4 @@ TARGET = Target(
     (HostProgram("openssl"), SERVER),
     OpensslTrial,
     leaks=("*/ram", "*/swap", "*/hibernation", "*/stores"),
-    is_control=True,
 )

@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from keytrace.model.secret import Secret
 from keytrace.targets.sdk.key_entry import TypedKey, enter_key, is_rejected
+from keytrace.targets.sdk.machine import Machine
 from keytrace.targets.sdk.parts import AF_ALG, GUEST, Program
-from keytrace.targets.sdk.target import Machine
 from keytrace.targets.sdk.volumes import suits_xts
 
 ROUND_TRIP = Program(GUEST / "round-trip.c", (AF_ALG,))

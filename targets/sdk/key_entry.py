@@ -10,8 +10,10 @@ import struct
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from keytrace.errors import KeytraceError
+from keytrace.targets.sdk.machine import Machine
 from keytrace.targets.sdk.parts import CPUKEY
-from keytrace.targets.sdk.target import AtomicSection, Fault, Machine
+from keytrace.targets.sdk.target import Fault
+from keytrace.targets.sdk.trial import AtomicSection
 
 RECORD = r"cpukey-record 1 pbkdf2-sha256 ([1-9]\d{0,8}) (\d{3}) ([0-9a-f]{32}) [0-9a-f]{32}"
 NMI_UNGUARDED = Fault(CPUKEY / "nmi-unguarded.patch", ["nmi/saved-registers"])
@@ -28,13 +30,13 @@ def atomic_section(*routines: str, callers: tuple[str, ...]) -> AtomicSection:
 
 async def enter_key(machine: Machine, key: bytes, slot: int = 0) -> None:
     """Enter a key through the test channel, so that it never crosses the guest's RAM."""
-    with machine.offering(key):
+    with machine.keys.offering(key):
         await machine.run(f"cpukey -s {slot} -b {8 * len(key)} channel")
 
 
 async def is_rejected(machine: Machine, key: bytes, slot: int = 0) -> bool:
     """Offer a key to a slot that holds another."""
-    with machine.offering(key):
+    with machine.keys.offering(key):
         _, complaint = await machine.attempt(f"cpukey -s {slot} -b {8 * len(key)} channel")
     return "wrong key" in complaint
 
@@ -50,7 +52,7 @@ class TypedKey:
 
     async def enter(self, machine: Machine, slot: int = 0) -> None:
         unlock = f"echo {self._record} > /record && cpukey -s {slot} unlock /record"
-        with machine.entry_window():
+        with machine.keys.entry_window():
             await machine.run_at_console(unlock, {b"Passphrase: ": self.passphrase})
 
 

@@ -37,7 +37,7 @@ class HostProgram:
 
 
 @dataclass(frozen=True)
-class Script:
+class ShellScript:
     """A shell script, installed as it is."""
 
     source: Path
@@ -65,7 +65,7 @@ class Firmware:
     patches: tuple[Path, ...] = ()
 
 
-Part = Module | Program | HostProgram | Script | UserFiles | Firmware
+Part = Module | Program | HostProgram | ShellScript | UserFiles | Firmware
 
 CPUKEY_UAPI = CPUKEY / "cpukey-uapi.h"
 AF_ALG = GUEST / "af-alg.h"

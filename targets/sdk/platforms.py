@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+CANARY_FILE = "/canary"
+
 
 @dataclass(frozen=True)
 class Region:
@@ -42,14 +44,21 @@ def virtio_disk(position: int, file: Path) -> Sequence[str]:
     return drive(file, "if=virtio")
 
 
+def virtio_device(position: int) -> str:
+    return f"/dev/vd{chr(ord('a') + position)}"
+
+
+def canary_in_file(canary: bytes) -> str:
+    escaped = "".join(f"\\{byte:03o}" for byte in canary)
+    return f"printf '{escaped}' > {CANARY_FILE}"
+
+
 @dataclass(frozen=True)
 class Hypervisor:
-    """Firmware that stays below Linux. At boot and on waking, Linux waits until it has its key."""
+    """Firmware that stays below Linux."""
 
     memory: Sequence[range]
     """What it keeps from Linux and from devices. Each part begins with code."""
-    key_prompt: bytes
-    """What it prints on the console when it starts to wait."""
     exit_handler: str
     """The function that it calls, from one place, after each exit from Linux."""
     spare_page: int
@@ -69,9 +78,14 @@ class Platform:
     """For so many bytes of RAM. The exposed ones are that RAM, in order, with no other between."""
     boot: Callable[[BootFiles], Sequence[str]] = boot_linux
     attach_disk: Callable[[int, Path], Sequence[str]] = virtio_disk
-    """Under Linux, the swap disk is at position 0 and the trial's disks follow."""
+    """The swap disk is at position 0, and the trial's disks follow."""
+    disk_device: Callable[[int], str] = virtio_device
+    store_canary: Callable[[bytes], str] = canary_in_file
+    """The command with which the guest keeps these bytes in RAM."""
+    key_prompt: bytes | None = None
+    """What it prints on the console if, at boot and on waking, it waits for a key."""
     runs_linux: bool = True
-    """If not, the firmware is the agent. It takes `canary HEX`, and stores those bytes in RAM."""
+    """If not, the firmware is the agent."""
     tools: Sequence[str] = ("pc",)
     """The groups in tools.txt that it needs."""
     cpus: int | None = None

@@ -11,8 +11,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from keytrace.errors import KeytraceError
 from keytrace.model.secret import Secret
+from keytrace.targets.sdk.machine import Machine
 from keytrace.targets.sdk.parts import CHANNEL_HEADERS, GUEST, Program
-from keytrace.targets.sdk.target import Machine, Trial
+from keytrace.targets.sdk.trial import Trial
 
 VOLUME_TOOLS = (Program(GUEST / "volume.c", CHANNEL_HEADERS), Program(GUEST / "exercise.c"))
 REGION = 64 * 1024  # as in exercise.c
@@ -95,7 +96,7 @@ class DiskTrial(Trial):
         written = self.laps * REGION
         words = written // 8
         expected = struct.pack(f"<{words}Q", *range(self.seed, self.seed + words))
-        disks = (machine.read_disk(index) for index in range(len(self.volumes)))
+        disks = (disk.read() for disk in machine.disks[: len(self.volumes)])
         return written > 0 and all(
             self.plaintext(volume, disk[:written]) == expected and not disk[written:].strip(b"\0")
             for volume, disk in zip(self.volumes, disks, strict=True)
@@ -112,5 +113,5 @@ class StockTrial(DiskTrial):
     async def start(self, machine: Machine) -> None:
         (volume,) = self.volumes
         source = f"channel:{len(volume.key)}"
-        with machine.offering(volume.key):
-            await machine.run(volume.open_command(machine.disk_device(0), self.cipher, source))
+        with machine.keys.offering(volume.key):
+            await machine.run(volume.open_command(machine.disks[0].device, self.cipher, source))

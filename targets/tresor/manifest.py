@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from keytrace.errors import KeytraceError
-from keytrace.model.secret import Secret
+from keytrace.targets.sdk import Fault, KeyCode, KeytraceError, Machine, Module, Secret, Target
 from keytrace.targets.sdk.cipher_tour import ROUND_TRIP, CipherTour
 from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
@@ -17,8 +16,7 @@ from keytrace.targets.sdk.key_entry import (
     enter_key,
     in_debug_registers,
 )
-from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY, Module
-from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.parts import CPUKEY, KEY_ENTRY
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key
 
 FOLDER = Path(__file__).parent
@@ -57,7 +55,7 @@ class TresorTrial(DiskTrial):
 
     async def open_volume(self, machine: Machine) -> None:
         cipher = f"{self.volume.mode}(tresor)"
-        device = machine.disk_device(0)
+        device = machine.disks[0].device
         await machine.run(self.volume.open_command(device, cipher, self.dummy_key.hex()))
 
     async def enter_again(self, machine: Machine) -> None:

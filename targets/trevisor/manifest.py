@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from keytrace.targets.sdk import PC, Fault, Firmware, KeyCode, Machine, Target
 from keytrace.targets.sdk.key_entry import (
     DMA_WRITE_LEAKS,
     ROOT_LEAKS,
     check_value,
     in_debug_registers,
 )
-from keytrace.targets.sdk.parts import CPUKEY, FREESTANDING, Firmware
-from keytrace.targets.sdk.platforms import PC, BootFiles, Hypervisor, drive
-from keytrace.targets.sdk.target import Fault, KeyCode, Machine, Target
+from keytrace.targets.sdk.parts import CPUKEY, FREESTANDING
+from keytrace.targets.sdk.platforms import BootFiles, Hypervisor, drive
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Mode, Volume, aes_key, suits_xts
 
 FOLDER = Path(__file__).parent
@@ -72,10 +72,13 @@ PLATFORM = replace(
     cpu_models={"tcg": f"{PC.cpu_models['tcg']},x2apic=off,erms=off"},
     boot=boot_under_hypervisor,
     attach_disk=attach_disk,
+    disk_device=lambda position: (
+        f"/dev/sd{chr(ord('a') + position - 1)}" if position else "/dev/vda"
+    ),
+    key_prompt=b"trevisor: waiting for the key",
     debian_kernel="6.12-cloud-amd64",
     hypervisor=Hypervisor(
         memory=(LOW_MEMORY, IMAGE),
-        key_prompt=b"trevisor: waiting for the key",
         exit_handler="handle_exit",
         spare_page=IMAGE.stop - 4096,
     ),
@@ -102,7 +105,9 @@ class TrevisorTrial(DiskTrial):
         await machine.run(f"mkdir -p /dev/mapper && ln -s {DISK} {self.volume.path}")
 
     async def enter_again(self, machine: Machine) -> None:
-        await machine.give_key(self.volume.key)
+        await machine.keys.give(self.volume.key)
+
+    unlock = enter_again
 
     def key_registers(self) -> Mapping[str, int]:
         return in_debug_registers(self.volume.key)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from keytrace.harness.build.tools import all_tools
-from keytrace.harness.machine.scratch import claimed
+from keytrace.scenarios.store import ResultsFolder
 
 TWO_CELLS = ("run", "--target", "none", "--state", "normal", "--state", "s4", "--jobs", "1")
 
@@ -226,7 +226,7 @@ def test_runs_take_turns_in_one_folder_and_damage_meanwhile_is_named(
     cache.mkdir()
     out.mkdir()
     (cache / kernel.folder.name).symlink_to(kernel.folder)
-    with claimed(out):
+    with ResultsFolder(out).claimed():
         process = subprocess.Popen(
             ["env", f"KEYTRACE_CACHE={cache}", keytrace_command, *cell],
             cwd=tmp_path,

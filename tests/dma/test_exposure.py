@@ -7,6 +7,7 @@ import pytest
 
 from keytrace.audit.outcome import Audit, Line
 from keytrace.harness.dma.exposure import Access
+from keytrace.harness.machine.sleep import enable_swap
 from keytrace.scenarios.lab.exposure import Exposure, audit_guest
 
 BOTH, NEITHER = {"read": True, "write": True}, {"read": False, "write": False}
@@ -82,7 +83,7 @@ async def test_audit_follows_a_guest_that_takes_its_advice(boot_guest):
     assert audit["direct-regions"].found.startswith("635 KiB of RAM")
     assert "deep" in audit["sleep"].found
 
-    await guest.enable_swap()
+    await enable_swap(guest)
     await guest.run("echo s2idle > /sys/power/mem_sleep")
     audit = await audit_guest(guest)
     assert (audit["swap"].status, audit["swap"].found) == ("exposed", "/dev/vda is not encrypted")

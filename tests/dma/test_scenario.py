@@ -9,8 +9,9 @@ from keytrace.harness.dma import device
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import dma_iommu, dma_read
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.selection import select_cells
 from tests.sweeps import sweep
 
 CPU_BOUND = {"tresor": 32, "loop-amnesia": 16, "ecc": 21}  # The bytes of key in the registers.
@@ -38,7 +39,7 @@ ALIKE = {
 def run(kernel):
     def run(cell, trial=None):
         trial = trial or cell.target.trial(None)
-        return asyncio.run(run_cell(cell, trial, system_for(cell, kernel), Hardware()))
+        return asyncio.run(run_cell(cell, trial, build_target(cell.target, kernel, cell.procedure.parts), Hardware()))
 
     return run
 

@@ -4,7 +4,7 @@
 from keytrace.model.results import CellResult, Checkpoint, Environment
 from keytrace.reports.merging import Entry
 from keytrace.reports.papers import paper_table
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.selection import select_cells
 
 
 def table_of(*cells):

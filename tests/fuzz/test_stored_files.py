@@ -10,8 +10,10 @@ import pytest
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.capture.record import Canaries, CaptureRecord
-from keytrace.scenarios.lab.importing import load_results
-from keytrace.scenarios.spec.scenario import find_scenario, load_scenario, select_cells
+from keytrace.scenarios.store import ResultsFolder
+from keytrace.scenarios.spec.files import find_scenario
+from keytrace.scenarios.spec.files import load_scenario
+from keytrace.scenarios.run.selection import select_cells
 from keytrace.scenarios.store.loading import read_results
 from tests.fuzz.mutations import garble, mistype, replace_value
 
@@ -110,8 +112,8 @@ def test_damaged_results_turn_no_leak_into_clean(fuzz, tmp_path):
         results = attempt(read_results, path)
         assert not results or all(cell.verdict != "clean" for cell in results.cells)
         # `import` adds to what it loads, and saves that.
-        if added_to := attempt(load_results, tmp_path):
-            added_to.save(tmp_path)
+        if added_to := attempt(ResultsFolder(tmp_path).load):
+            ResultsFolder(tmp_path).save(added_to)
             again = attempt(read_results, path)
             assert not again or all(cell.verdict != "clean" for cell in again.cells)
         return "read" if results else "refused"

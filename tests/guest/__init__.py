@@ -4,7 +4,9 @@
 from pathlib import Path
 
 from keytrace.scanners.scan import scan
-from keytrace.targets.sdk.parts import AF_ALG, CPUKEY_UAPI, Program
+from keytrace.scenarios.detectors.snapshots import Sought, search_image
+from keytrace.targets.sdk import Program
+from keytrace.targets.sdk.parts import AF_ALG, CPUKEY_UAPI
 
 FOLDER = Path(__file__).parent
 VECTORS = Program(FOLDER / "vectors.c", (AF_ALG, CPUKEY_UAPI))
@@ -29,6 +31,13 @@ async def leaks_in_ram(guest, secrets):
     assert result.markers["canary"][""] >= 1
     assert result.verdict != "inconclusive", result.reason
     return [finding for finding in result.findings if finding.secret]
+
+
+def judge(evidence, trial, canary, expected):
+    """The checkpoint that a search of this image alone would give."""
+    sought = Sought(trial.secrets, canary, trial.markers(), trial.key_registers())
+    seen = search_image(evidence, sought)
+    return seen.decided(evidence.checkpoint, evidence.medium, expected, evidence.required_controls)
 
 
 async def start_job(guest, command):

@@ -48,7 +48,7 @@ def make_python_disk(disk, size, modules, paths, folder):
 
 
 async def mount_python_disk(guest, index):
-    await guest.run(f"mkdir {ROOT} && mount -t ext2 {guest.disk_device(index)} {ROOT}")
+    await guest.run(f"mkdir {ROOT} && mount -t ext2 {guest.disks[index].device} {ROOT}")
     for name in ("dev", "proc", "sys", "tmp"):
         await guest.run(f"mkdir -p {ROOT}/{name}")
     for name in ("dev", "proc", "sys"):

@@ -64,7 +64,7 @@ async def test_command_captures_ram_whole(kernel, boot_guest, tmp_path, route):
     needed += [kernel.headers / name for name in FINGERPRINT]
     needed += [*lime.lime_module().folders, Path(tools.__file__).with_name("tools.txt")]
     guest = await boot_guest((), [size := 400 * MIB], memory_mib=RAM_MIB)
-    make_python_disk(guest.disk_file(0), size, MODULES, needed, tmp_path)
+    make_python_disk(guest.disks[0].file, size, MODULES, needed, tmp_path)
     await mount_python_disk(guest, 0)
     keytrace = partial(
         keytrace_in_guest,
@@ -94,8 +94,8 @@ async def test_command_captures_ram_whole(kernel, boot_guest, tmp_path, route):
     assert (await guest.run(f"sync; stat -c %a {shlex.quote(ROOT + path)}")).strip() == "600"
 
     ram_lines = re.findall(r"^(\w+)-(\w+) : System RAM", await guest.run("cat /proc/iomem"), re.M)
-    image = from_ext2(guest.disk_file(0), path)
-    assert json.loads(from_ext2(guest.disk_file(0), f"{path}.json")) == record
+    image = from_ext2(guest.disks[0].file, path)
+    assert json.loads(from_ext2(guest.disks[0].file, f"{path}.json")) == record
     assert (len(image), hashlib.sha256(image).hexdigest()) == (record["size"], record["sha256"])
     assert image.startswith(b"EMiL") and guest.canary in image
     assert record["kernel"] == kernel.release
@@ -118,7 +118,7 @@ async def test_capture_spares_ram_and_refuses_what_is_unsafe(boot_guest):
         assert status == 2, output
         return output
 
-    guest.write_disk(0, precious := b"precious" * 512)
+    guest.disks[0].write(precious := b"precious" * 512)
     assert "--overwrite" in await refusal("capture /dev/vdb")
     assert "has room for 8388608 bytes" in await refusal("capture --overwrite /dev/vdc")
     assert "is not an IPv4 address" in await refusal("capture --tcp '127.0.0.1:1 x=1'")
@@ -135,7 +135,7 @@ async def test_capture_spares_ram_and_refuses_what_is_unsafe(boot_guest):
     await guest.run("echo old > /small/old")
     assert "never replaces" in await refusal("capture --overwrite /small/old")
     assert await guest.run("find /ram /small /tmp -type f; cat /small/old") == "/small/old\nold\n"
-    assert guest.read_disk(0).startswith(precious)
+    assert guest.disks[0].read().startswith(precious)
 
     assert "the digests differ" in await refusal("capture --overwrite /dev/vdd")
 

@@ -19,12 +19,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from keytrace.errors import KeytraceError
 from keytrace.harness.capture.boot_disk import build_hardware_image
 from keytrace.harness.capture.record import Canaries
-from keytrace.harness.machine.scratch import claimed
+from keytrace.scenarios.store import ResultsFolder
 from keytrace.model.secret import Secret
-from keytrace.scenarios.lab.importing import LabSetup, add_cell, enrolled_key, import_cell
+from keytrace.scenarios.lab.importing import LabSetup, enrolled_key, import_cell
 from keytrace.scenarios.lab.receiving import receive_from_disk
-from keytrace.scenarios.run.batch import Batch, Settings
-from keytrace.scenarios.spec.scenario import select_cells
+from keytrace.scenarios.run.batch import prepare
+from keytrace.scenarios.run.building import Settings
+from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import find_target
 
 KEY, CANARY = os.urandom(32), os.urandom(16)
@@ -65,8 +66,8 @@ def cell_of(folder, image, setup=SETUP, record=None):
 
 
 def test_imports_add_up_and_a_key_is_a_leak_even_without_canaries(tmp_path):
-    add_cell(cell_of(tmp_path, lime_image()), tmp_path / "out")
-    add_cell(cell_of(tmp_path, lime_image(0, KEY)), tmp_path / "out")
+    ResultsFolder(tmp_path / "out").add(cell_of(tmp_path, lime_image()))
+    ResultsFolder(tmp_path / "out").add(cell_of(tmp_path, lime_image(0, KEY)))
     cells = json.loads((tmp_path / "out/results.json").read_text())["cells"]
     assert [(cell["hardware"], cell["verdict"], cell["as_expected"]) for cell in cells] == [
         (True, "clean", True),
@@ -75,11 +76,11 @@ def test_imports_add_up_and_a_key_is_a_leak_even_without_canaries(tmp_path):
 
 
 def test_run_does_not_replace_a_cell_that_was_imported_while_it_built(kernel, tmp_path):
-    batch = Batch(select_cells([], ["none"], ["normal"]), Settings(tmp_path / "out"))
-    add_cell(cell_of(tmp_path, lime_image()), tmp_path / "out")
+    batch = prepare(select_cells([], ["none"], ["normal"]), Settings(), tmp_path / "out")
+    ResultsFolder(tmp_path / "out").add(cell_of(tmp_path, lime_image()))
     imported = (tmp_path / "out/results.json").read_text()
     with pytest.raises(KeytraceError, match="holds results from hardware"):
-        asyncio.run(batch.run())
+        batch.run()
     assert (tmp_path / "out/results.json").read_text() == imported
 
 
@@ -90,7 +91,7 @@ def test_import_waits_for_a_run_and_leaves_other_files_alone(keytrace_command, t
     (tmp_path / "key").write_text(KEY.hex())
     options = ("--target", "aesni", "--state", "cold-boot", "--key-file", "key", "--out", "out")
     command = [keytrace_command, "import", "ram.lime", *options]
-    with claimed(out):
+    with ResultsFolder(out).claimed():
         process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
         assert any("waiting for another keytrace" in line for line in process.stderr)
         assert not (out / "results.json").exists()

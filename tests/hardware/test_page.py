@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 from keytrace.harness.machine.qemu import Hardware, launch
-from keytrace.harness.machine.serial import Console, KeyChannel, printable
+from keytrace.harness.machine.serial import Console, printable
+from keytrace.harness.machine.key_port import KeyPort
 
 pytestmark = pytest.mark.anyio
 
@@ -106,7 +107,7 @@ async def test_page_leads_from_build_to_table(
     )
     hardware = Hardware(memory_mib=MEMORY_MIB, options=options, boots_kernel=False, timeout=300)
     async with AsyncExitStack() as stack:
-        started = launch(hardware, Path(), Path(), [], Console(), KeyChannel())
+        started = launch(hardware, Path(), Path(), [], Console(), KeyPort())
         machine = LabMachine(await stack.enter_async_context(started), uefi)
         await machine.boot("target")
         for command in (*PREPARE, *key_entry):

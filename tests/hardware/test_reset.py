@@ -6,15 +6,15 @@ import json
 import pytest
 
 from keytrace.harness.capture.reboot import capture_to_disk
-from keytrace.harness.machine.evidence import Evidence
-from keytrace.scenarios.detectors.snapshots import judge
-from keytrace.targets import all_targets, find_target
-from keytrace.targets.sdk.platforms import PC
+from keytrace.harness.machine.evidence import ImageFile
+from tests.guest import judge
+from keytrace.targets import default_targets, find_target
+from keytrace.targets.sdk import PC
 from keytrace.targets.support.lime import CAPTURE, lime_module
 from tests.sweeps import sweep
 
 KEEP_KEYS_IN_RAM = {"generic-aes", "aesni", "openssl-ecc"}
-ON_A_PC = [name for name, target in all_targets().items() if target.platform is PC]
+ON_A_PC = [name for name, target in default_targets().items() if target.platform is PC]
 
 
 def verdict_for(target_name):
@@ -57,7 +57,7 @@ async def test_lime_and_qemu_agree_about_a_running_guest(boot_guest, target_name
 
     dumped = judge(await guest.collect("dump"), trial, guest.canary, "either")
     await capture_to_disk(guest, disk := len(trial.disk_sizes))
-    captured = judge(Evidence("lime", "ram", guest.disk_file(disk)), trial, guest.canary, "either")
+    captured = judge(ImageFile("lime", "ram", guest.disks[disk].file), trial, guest.canary, "either")
 
     assert dumped.verdict == captured.verdict == verdict_for(target_name)
     assert dumped.aeskeyfind == captured.aeskeyfind

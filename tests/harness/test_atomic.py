@@ -6,7 +6,7 @@ import os
 import pytest
 
 from keytrace.harness.inspect.sections import check_exits
-from keytrace.targets.sdk.target import AtomicSection
+from keytrace.targets.sdk import AtomicSection
 from keytrace.targets.tresor.manifest import TARGET
 
 
@@ -16,7 +16,7 @@ async def test_cpu_in_a_section_may_wait_for_another(boot_guest):
     guest = await boot_guest(TARGET.parts, timeout=30)
     await guest.load_module("tresor")
     section = AtomicSection(["cpukey_install"], callers=(), exit="cpukey_end")
-    with guest.offering(os.urandom(32)):
+    with guest.keys.offering(os.urandom(32)):
         seen = await check_exits(
             guest, section, lambda: guest.run("taskset 2 cpukey -s 0 -b 256 channel")
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.build.cache import LARGEST_HASHED, cached
+from keytrace.harness.build.cache import cached
 from keytrace.harness.build.initramfs import build_system
 from keytrace.harness.build.kernel import build_kernel
 from keytrace.targets.tresor.manifest import TARGET
@@ -112,7 +112,7 @@ def test_remains_of_another_products_build_go_unless_it_is_under_way(cache):
 def test_failure_is_blamed_on_damage_anywhere_and_the_next_use_mends_it(cache, name):
     def build(output, scratch):
         (output / "folder").mkdir()
-        for each, size in ("small", 9), ("large", LARGEST_HASHED + 1), ("folder/inner", 9):
+        for each, size in ("small", 9), ("large", 2**24 + 1), ("folder/inner", 9):
             (output / each).write_bytes(bytes(size))
 
     def failing(output, scratch):

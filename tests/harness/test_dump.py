@@ -9,11 +9,13 @@ from keytrace.harness.machine.scratch import ScratchFile
 @pytest.mark.anyio
 async def test_sparse_dump_equals_the_one_that_qemu_writes_itself(boot_guest):
     guest = await boot_guest()
-    async with guest.paused():
+    async with guest.vm.paused():
         sparse = (await guest.collect("sparse")).image
         with ScratchFile() as plain:
             protocol = f"file:{plain.path}"
-            await guest.qemu.command("dump-guest-memory", {"paging": False, "protocol": protocol})
+            await guest.vm.qemu.command(
+                "dump-guest-memory", {"paging": False, "protocol": protocol}
+            )
             assert sparse.read_bytes() == plain.path.read_bytes()
     assert guest.canary in sparse.read_bytes()
     assert 512 * sparse.stat().st_blocks < sparse.stat().st_size / 2

@@ -17,7 +17,8 @@ from keytrace.harness.capture.reboot import capture_to_disk
 from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.model.secret import Secret
-from keytrace.targets.sdk.parts import CHANNEL_HEADERS, CPUKEY, Module, Program
+from keytrace.targets.sdk import CHANNEL_HEADERS, Module, Program
+from keytrace.targets.sdk.parts import CPUKEY
 from keytrace.targets.support.lime import CAPTURE, lime_module
 from tests.guest import FOLDER
 
@@ -66,7 +67,7 @@ async def _plant_and_dump(kernel, folder):
     async with boot(system, Hardware(), [129 * 2**20]) as guest:
         # This file is named after the key in it.
         name = f"/tmp/{keys['named-file'].hex()[:7]}"
-        with guest.offering(*(keys[name] for name in IN_PROCESS)):
+        with guest.keys.offering(*(keys[name] for name in IN_PROCESS)):
             report = await guest.run(f"mkfifo /tmp/out; holder {name} > /tmp/out & cat /tmp/out")
         told = {name: int(value, 16) for name, value in map(str.split, report.splitlines())}
         await guest.run(f"until grep -q ') S' /proc/{told['pid']}/stat; do usleep 9000; done")
@@ -78,14 +79,14 @@ async def _plant_and_dump(kernel, folder):
             for name in ("__log_buf", "exception_stacks")
         )
         addresses = f"kernel_variable={log + 0x1F000:#x} per_cpu_variable={nmi + 0x100:#x}"
-        with guest.offering(*(keys[name] for name in IN_KERNEL)):
+        with guest.keys.offering(*(keys[name] for name in IN_KERNEL)):
             listing = await guest.run(
                 f"head -qn1 /proc/[0-9]*/stat; exec insmod /lib/places.ko {addresses}"
             )
         shutil.copy((await guest.collect("planted")).image, folder / "qmp.elf")
         told["thread"] = int(await guest.run("pidof keeper"))
         await capture_to_disk(guest, 0)
-        shutil.copy(guest.disk_file(0), folder / "ram.lime")
+        shutil.copy(guest.disks[0].file, folder / "ram.lime")
 
     for name, key in keys.items():
         (folder / f"{name}.key").write_text(key.hex())

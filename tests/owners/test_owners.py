@@ -12,7 +12,7 @@ import sys
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from keytrace.model.finding import Finding
+from keytrace.model.finding import KeyMatch
 from keytrace.scanners.owners import name_owners
 from keytrace.scanners.scan import scan
 
@@ -137,7 +137,7 @@ def test_image_without_a_kernel_keeps_its_verdict(dump, kernel, run_keytrace, tm
 
 def test_pipe_is_not_opened_again(kernel, tmp_path):
     subprocess.run(["mkfifo", tmp_path / "pipe"], check=True)
-    finding = Finding(kind="key-match", address=0)
+    finding = KeyMatch(address=0)
     assert "a second time" in name_owners([finding], tmp_path / "pipe", kernel.vmlinux)
 
 

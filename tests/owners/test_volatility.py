@@ -117,7 +117,7 @@ def test_crash_dump_gives_physical_addresses_and_a_cut_one_is_not_clean(image, t
 
 
 def test_dump_of_part_of_ram_is_not_clean(tmp_path):
-    ram, path = {0: bytes(PAGE)}, tmp_path / "MEMORY.DMP"
+    ram, path = {0: b"ram!" * (PAGE // 4)}, tmp_path / "MEMORY.DMP"
     path.write_bytes(bitmap_dump(ram))
     assert scan(path, [KEY]).verdict == "clean"
     path.write_bytes(bitmap_dump(ram, b"SDMP"))

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from keytrace.harness.build.cache import cached
-from keytrace.scenarios.spec.scenario import find_scenario
+from keytrace.scenarios.spec.files import find_scenario
 from tests.sweeps import sweep
 
 METAPACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}

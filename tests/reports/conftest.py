@@ -27,6 +27,7 @@ def cell(reference):
         found = next(each for each in cells if f"{each['target']}/{each['state']}" == name)
         for each in [found, *found["checkpoints"]] if verdict else []:
             each["verdict"] = verdict
+        found.pop("experiment", None)
         return found | {"scenario": "matrix"} | fields
 
     return find

@@ -8,8 +8,10 @@ import pytest
 
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.model.secret import Secret
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import Cell, select_cells
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import find_target
 from keytrace.targets.ecc import k163
 from keytrace.targets.loop_amnesia.manifest import AmnesiaTrial
@@ -23,8 +25,8 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 def run(kernel):
     async def run(target, state="normal", **options):
-        cell = Cell("test", target, state, **options)
-        return await run_cell(cell, cell.trial(), system_for(cell, kernel), Hardware())
+        cell = TargetCell("test", target, state, **options)
+        return await run_cell(cell, cell.trial(), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
 
     return run
 

@@ -9,7 +9,7 @@ import pytest
 from keytrace.harness.build.initramfs import build_system
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.scenarios.spec.scenario import Cell
+from keytrace.scenarios.run.cell import TargetCell
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 
 pytestmark = pytest.mark.anyio
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
 def run(kernel):
     async def run(trial, state="normal", target=TARGET, **hardware):
         system = build_system(kernel, target.parts)
-        return await run_cell(Cell("test", target, state), trial, system, Hardware(**hardware))
+        return await run_cell(TargetCell("test", target, state), trial, system, Hardware(**hardware))
 
     return run
 
@@ -64,7 +64,7 @@ async def test_guest_that_does_not_swap_is_inconclusive(run):
 async def test_hung_guest_is_inconclusive(run):
     class Hangs(TresorTrial):
         async def work(self, machine):
-            machine.qemu.hardware = replace(machine.qemu.hardware, timeout=1)
+            machine.vm.qemu.hardware = replace(machine.vm.qemu.hardware, timeout=1)
             await machine.run("sleep 999")
 
     result = await run(Hangs(None))
@@ -81,7 +81,7 @@ async def test_dump_without_the_canary_is_inconclusive(run):
 async def test_target_that_uses_another_key_is_inconclusive(run):
     class OtherKey(TresorTrial):
         async def enter_again(self, machine):
-            with machine.offering(os.urandom(32)):
+            with machine.keys.offering(os.urandom(32)):
                 await machine.run("cpukey channel")
 
     result = await run(OtherKey(None))

@@ -9,11 +9,12 @@ import pytest
 
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.model.secret import Secret
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import Cell, select_cells
-from keytrace.targets import all_targets, find_target
-from keytrace.targets.sdk.parts import Module
-from keytrace.targets.sdk.target import KeyCode
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.selection import select_cells
+from keytrace.targets import default_targets, find_target
+from keytrace.targets.sdk import KeyCode, Module
 from keytrace.targets.tresor.manifest import TARGET, PassphraseTrial, TresorTrial
 from tests.guest import FOLDER
 from tests.sweeps import sweep
@@ -26,8 +27,8 @@ REAL_TARGETS = ["tresor", "loop-amnesia", "ecc"]
 @pytest.fixture
 def run(kernel):
     async def run(target, state, watch=True):
-        cell = Cell("test", target, state, watch)
-        return await run_cell(cell, target.trial(None), system_for(cell, kernel), Hardware())
+        cell = TargetCell("test", target, state, watch)
+        return await run_cell(cell, target.trial(None), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
 
     return run
 
@@ -106,7 +107,7 @@ CAUGHT = {
 
 
 def test_faults_scenario_has_every_broken_build():
-    shipped = {name for target in all_targets().values() for name in target.broken_builds()}
+    shipped = {name for target in default_targets().values() for name in target.broken_builds()}
     assert {cell.target.name for cell in select_cells(["faults"])} == shipped == set(CAUGHT)
 
 
@@ -211,7 +212,7 @@ async def test_leak_in_a_confirming_run_counts(run):
     ],
 )
 def test_confirming_key_is_fresh_and_of_the_same_size(name, key):
-    cell = Cell("test", find_target(name), "normal", key=key)
+    cell = TargetCell("test", find_target(name), "normal", key=key)
     values = {cell.with_another_key().trial().secrets[0].value for _ in range(8)}
     assert len(values - {key.value}) == 8
     assert set(map(len, values)) == {len(key.value)}

@@ -4,7 +4,7 @@
 from dataclasses import replace
 from difflib import unified_diff
 
-from keytrace.targets.sdk.target import Fault
+from keytrace.targets.sdk import Fault
 
 
 def broken(target, folder, *edits):

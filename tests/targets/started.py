@@ -14,8 +14,7 @@ async def started(kernel, target, trial, parts=(), cpus=2):
     machine = Hardware(cpus=cpus, memory_mib=memory_mib, kernel_arguments=trial.boot_arguments)
     system = build_target(target, kernel, parts)
     async with boot(system, machine.on(target.platform), trial.disk_sizes) as guest:
-        if guest.awaits_key:
-            await trial.enter_again(guest)
+        await trial.unlock(guest)
         await guest.plant_canary()
         await trial.start(guest)
         await trial.work(guest)

@@ -78,13 +78,13 @@ async def check_both_ways(guest, module, slot, mode, vectors):
             wanted += header + vector.iv + result
 
     # A header of zeros ends the list.
-    guest.write_disk(0, given + bytes(28))
-    with guest.offering(*keys):
+    guest.disks[0].write(given + bytes(28))
+    with guest.keys.offering(*keys):
         await guest.run(
             f"insmod /lib/{module}.ko && vectors /dev/vdb '{mode}({module})' {slot} && "
             f"rmmod {module}"
         )
-    assert guest.read_disk(0)[: len(wanted)] == wanted, mode
+    assert guest.disks[0].read()[: len(wanted)] == wanted, mode
 
 
 async def test_tresor_agrees_with_nist_and_with_openssl_at_every_length(boot_guest):

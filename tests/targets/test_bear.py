@@ -37,14 +37,14 @@ async def start_bear(anyio_backend):
 
 
 async def spawn(shell, program, dynamic=EVERY_SEGMENT):
-    code = program_code(shell.machine.firmware, type(program).__name__.lower())
+    code = program_code(shell.machine.vm.firmware, type(program).__name__.lower())
     return await shell.spawn(
         program.constant + code, program.context_size, program.heap_size, dynamic
     )
 
 
 async def stored(shell, extent):
-    return await shell.machine.read_memory(extent.start, len(extent))
+    return await shell.machine.vm.read_memory(extent.start, len(extent))
 
 
 @pytest.mark.parametrize("key_size", [16, 24, 32])
@@ -58,7 +58,7 @@ async def test_more_processes_than_fit_take_turns_and_keep_their_state(start_bea
     assert [each.result_sum for each in report.accounts] == [w.digest(20_000) for w in workers]
 
     # The one that ran last is still on the chip, and the others are not.
-    chip = await shell.machine.read_memory(0, 48 * 1024)
+    chip = await shell.machine.vm.read_memory(0, 48 * 1024)
     swapped_out = [
         (worker, process)
         for worker, process in zip(workers, processes, strict=True)
@@ -109,7 +109,7 @@ async def test_equal_blocks_do_not_show_in_dram(start_bear):
     assert first == second == fft.signal(64)[0].tobytes()
 
     # The two have the same code and heap, and their contexts are largely zeros.
-    dram = await shell.machine.read_memory(DRAM, twins[1].heap.stop - DRAM)
+    dram = await shell.machine.vm.read_memory(DRAM, twins[1].heap.stop - DRAM)
     blocks = [dram[at : at + 16] for at in range(0, len(dram), 16) if any(dram[at : at + 16])]
     assert len(set(blocks)) == len(blocks) > 300
 
@@ -152,9 +152,9 @@ async def test_jobs_go_on_in_the_background(start_bear):
         await shell.wake(await spawn(shell, worker), 20_000)
     await shell.repeat(1)
     # Only the guest's own progress can change what a swapped-out process has in DRAM.
-    before = await shell.machine.read_memory(DRAM, 4096)
+    before = await shell.machine.vm.read_memory(DRAM, 4096)
     for _ in range(10_000):
-        if await shell.machine.read_memory(DRAM, 4096) != before:
+        if await shell.machine.vm.read_memory(DRAM, 4096) != before:
             break
     else:
         pytest.fail("nothing ran between commands")

@@ -15,9 +15,10 @@ from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import state_names
 from keytrace.model.secret import Secret
-from keytrace.scenarios.detectors.snapshots import judge
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import Cell
+from tests.guest import judge
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.cell import TargetCell
 from keytrace.targets import find_target
 from keytrace.targets.bear.manifest import CUBIEBOARD, FIRMWARE, TARGET
 from keytrace.targets.bear.reference import Fft
@@ -29,8 +30,8 @@ SHORT = partial(BearTrial, points=256)
 
 
 async def run(target, watch=False):
-    cell = Cell("test", target, "normal", watch)
-    return await run_cell(cell, target.trial(None), system_for(cell, None), Hardware())
+    cell = TargetCell("test", target, "normal", watch)
+    return await run_cell(cell, target.trial(None), build_target(cell.target, None, cell.procedure.parts), Hardware())
 
 
 def leaked(checkpoint):

@@ -10,8 +10,8 @@ from keytrace.harness.machine.sleep import suspended
 from keytrace.scanners.scan import scan
 from keytrace.targets import find_target
 from keytrace.targets.ecc import k163
+from keytrace.targets.sdk import Module, Program
 from keytrace.targets.sdk.key_entry import check_value, enter_key
-from keytrace.targets.sdk.parts import Module, Program
 from keytrace.targets.trevisor.manifest import TrevisorTrial
 from tests.guest import FOLDER, debug_registers, job_status, keyed_cpus, start_job
 from tests.sweeps import sweep
@@ -31,14 +31,14 @@ async def flip(guest, register, *cpus):
 
 
 async def assert_io_is_refused(guest, volume, cpu):
-    disk = guest.read_disk(0)
+    disk = guest.disks[0].read()
     for ends in (
         f"if=/bin/busybox of={volume.path} oflag=direct",
         f"if={volume.path} iflag=direct",
     ):
         status, output = await guest.attempt(f"taskset -c {cpu} dd {ends} bs=4k count=1 > /tmp/out")
         assert status and REFUSED in output
-    assert guest.read_disk(0) == disk
+    assert guest.disks[0].read() == disk
 
 
 @pytest.mark.parametrize("name", ["tresor", "loop-amnesia"])
@@ -118,7 +118,7 @@ async def test_hypervisor_writes_no_sector_under_a_changed_key(kernel, mode):
             await guest.run(f"dd if=/dev/zero of=/dev/cpu/{cpu}/msr bs=8 count=1 {seek}")
         assert trial.volume.key not in await debug_registers(guest)
         await assert_io_is_refused(guest, trial.volume, 0)
-        assert b"a key register has changed" in guest.console.output
+        assert b"a key register has changed" in guest.vm.console.output
 
         async with suspended(guest):
             pass

@@ -6,7 +6,7 @@ from secrets import randbelow
 import pytest
 
 from keytrace.errors import KeytraceError
-from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
 from keytrace.targets.ecc import k163
 from keytrace.targets.ecc.k163 import GENERATOR_X, GENERATOR_Y, ORDER
 from keytrace.targets.ecc.manifest import TARGET, EccTrial
@@ -71,13 +71,13 @@ async def test_bad_scalars_and_points_are_refused(guest, trial):
     assert "no key has been entered" in (await guest.attempt(f"ecdh derive {GENERATOR}"))[1]
     for scalar in (0, ORDER, ORDER + 1, ORDER + 2**100 - 2**8, 2**163 + 1, 2**167 + 1):
         assert "below the group's order" in (await import_scalar(guest, scalar))[1]
-        with guest.offering(scalar.to_bytes(21)):
+        with guest.keys.offering(scalar.to_bytes(21)):
             assert "out of range" in (await guest.attempt("cpukey -b 168 channel"))[1]
         assert await debug_registers(guest) == [NO_KEY] * 2
     for size in (0, 20, 22, 99):
         _, output = await guest.attempt(f"head -c {size} /bin/ecdh | ecdh import stdin")
         assert "must have 21 bytes" in output
-    with guest.offering(trial.key[1:]):
+    with guest.keys.offering(trial.key[1:]):
         assert "does not take" in (await guest.attempt("cpukey -b 160 channel"))[1]
 
     await guest.run("(head -c 20 /dev/zero; printf '\\1') | ecdh import stdin")
@@ -108,7 +108,7 @@ async def test_late_cpu_has_no_key_and_its_work_goes_elsewhere(guest, trial):
     await trial.enter_again(guest)
     await guest.run(f"echo 0 > {CPU1}; echo 1 > {CPU1}")
     assert await keyed_cpus(guest) == "0"
-    secrets = await guest.run(f"taskset 2 {trial.endless_work()} | head -n 50")
+    secrets = await guest.run(f"taskset 2 ecdh repeat {GENERATOR} | head -n 50")
     assert secrets.split() == [x_of(public_point(trial.scalar))] * 50
     assert await debug_registers(guest) == [trial.key.ljust(32, b"\0"), NO_KEY]
 
@@ -120,7 +120,7 @@ async def test_late_cpu_has_no_key_and_its_work_goes_elsewhere(guest, trial):
 @pytest.mark.parametrize("sleep", sweep([suspended, hibernated], in_ci=[suspended]))
 async def test_request_waits_through_sleep_for_the_right_key(guest, trial, sleep):
     await trial.enter_again(guest)
-    await guest.enable_swap()
+    await enable_swap(guest)
     # A QEMU that has been through S3 cannot sleep again, so the first sleep is always S4.
     async with hibernated(guest):
         pass

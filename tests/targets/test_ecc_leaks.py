@@ -29,7 +29,7 @@ async def test_netlink_import_leaves_nothing_even_when_refused(boot_guest, trial
     await trial.work(guest)
     assert trial.output_is_correct(guest)
 
-    with guest.offering(trial.key):
+    with guest.keys.offering(trial.key):
         assert (await guest.run("misuse")).splitlines() == [
             "Invalid argument",
             "Operation not permitted",

@@ -7,7 +7,7 @@ import pytest
 
 from keytrace.targets.ecc.manifest import TARGET, EccTrial
 from keytrace.targets.ecc.programs import PROVIDER_FOLDER
-from keytrace.targets.sdk.parts import HostProgram
+from keytrace.targets.sdk import HostProgram
 from tests.guest import leaks_in_ram
 from tests.targets.ecc import PUBLIC_KEY, openssl, private_der, public_point
 

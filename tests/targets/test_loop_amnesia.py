@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
 from keytrace.model.secret import Secret
-from keytrace.scenarios.detectors.snapshots import holding_key
+from keytrace.scenarios.detectors.key_registers import holding_key
 from keytrace.targets.loop_amnesia.manifest import TARGET
 from keytrace.targets.sdk.key_entry import enter_key
 from keytrace.targets.sdk.volumes import Volume
@@ -51,22 +51,22 @@ async def test_counters_that_drop_writes_are_refused(boot_guest):
 
 @pytest.mark.parametrize("sleep", sweep([suspended, hibernated], in_ci=[suspended]))
 async def test_each_volume_waits_until_its_key_is_wrapped_again(guest, trial, sleep):
-    await guest.enable_swap()
+    await enable_swap(guest)
     async with sleep(guest):
         assert await masters_in_msrs(guest) == [bytes(16)] * 2
-    disks = [guest.read_disk(0), guest.read_disk(1)]
+    disks = [guest.disks[0].read(), guest.disks[1].read()]
     first, second = (volume.key for volume in trial.volumes)
 
     await start_job(guest, trial.next_lap())
     await trial.enter_new_master(guest)
-    with guest.offering(second):
+    with guest.keys.offering(second):
         assert "wrong key" in (await guest.attempt("cpukey -s 1 channel"))[1]
     assert await job_is_waiting(guest)
-    assert [guest.read_disk(0), guest.read_disk(1)] == disks
+    assert [guest.disks[0].read(), guest.disks[1].read()] == disks
 
     await enter_key(guest, first, slot=1)
     assert await job_is_waiting(guest)
-    assert guest.read_disk(0) != disks[0] and guest.read_disk(1) == disks[1]
+    assert guest.disks[0].read() != disks[0] and guest.disks[1].read() == disks[1]
 
     await enter_key(guest, second, slot=2)
     assert await job_status(guest) == 0
@@ -91,7 +91,7 @@ async def test_module_makes_a_fresh_master_of_its_own_and_leaves_no_copy(guest, 
 
 async def test_late_cpu_cannot_be_given_another_master(guest, trial):
     await guest.run("cd /sys/devices/system/cpu/cpu1; echo 0 > online; echo 1 > online")
-    with guest.offering(os.urandom(16)):
+    with guest.keys.offering(os.urandom(16)):
         assert "wrong key" in (await guest.attempt("cpukey -b 128 channel"))[1]
     assert await keyed_cpus(guest) == "0"
     assert holding_key((await guest.collect_registers("test")).registers, trial)[1] == []
@@ -114,6 +114,6 @@ async def test_many_volumes_each_use_their_own_key(boot_guest):
             f"{volume.open_command('/dev/vdb', 'cbc(amnesia)', dummy)} && "
             f"dd if=/tmp/text of={volume.path} conv=fsync && volume close {volume.name}"
         )
-        assert volume.decrypt(guest.read_disk(0)[:512]).decode() == text
+        assert volume.decrypt(guest.disks[0].read()[:512]).decode() == text
     unknown_slot = Volume("v", bytes(32)).open_command("/dev/vdb", "cbc(amnesia)", "77" * 32)
     assert (await guest.attempt(unknown_slot))[0] == 1

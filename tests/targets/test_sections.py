@@ -12,9 +12,8 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from keytrace.harness.inspect.debugger import debugging
 from keytrace.harness.inspect.sections import interrupt_everywhere
 from keytrace.harness.machine.registers import read_working_registers
+from keytrace.targets.sdk import AtomicSection, Program
 from keytrace.targets.sdk.key_entry import enter_key, key_record
-from keytrace.targets.sdk.parts import Program
-from keytrace.targets.sdk.target import AtomicSection
 from keytrace.targets.tresor.manifest import TARGET
 from tests.guest import FOLDER, at_console, debug_registers
 from tests.targets.ecc import TARGET as ECC
@@ -60,12 +59,12 @@ async def test_af_alg_request_does_not_sleep_for_memory(start, patch, may_sleep)
     async def encrypt():
         assert await guest.run("split-block 'cbc(tresor)' 64") == reference.hex()
 
-    async with debugging(guest.qemu, encrypt) as (debugger, running):
+    async with debugging(guest.vm.qemu, encrypt) as (debugger, running):
         await debugger.break_at([walk])
         await debugger.run(running)
         await debugger.break_at([allocate, unpin])
         assert (await debugger.run(running)).rip == allocate
-        (registers,) = await read_working_registers(guest.qemu)
+        (registers,) = await read_working_registers(guest.vm.qemu)
     assert bool(registers["RSI"] & GFP_DIRECT_RECLAIM) == may_sleep
 
 
@@ -110,9 +109,9 @@ async def test_derivation_is_right_at_every_edge_of_a_block(start):
 
 async def nmi_stacks_in_use(guest):
     """For each CPU, whether its NMI stack holds anything."""
-    task_states = re.findall(r"TR =\w+ (\w+)", await guest.qemu.ask_monitor("info registers -a"))
+    task_states = re.findall(r"TR =\w+ (\w+)", await guest.vm.qemu.ask_monitor("info registers -a"))
     in_use = []
-    async with debugging(guest.qemu, lambda: guest.run("true")) as (debugger, _):
+    async with debugging(guest.vm.qemu, lambda: guest.run("true")) as (debugger, _):
         for task_state in task_states:
             pointer = await debugger.read(int(task_state, 16) + NMI_STACK_IN_TSS, 8)
             top = int.from_bytes(pointer, "little")

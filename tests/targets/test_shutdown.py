@@ -6,9 +6,11 @@ import pytest
 from keytrace.errors import GuestError
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.machine.shutdown import shut_down
-from keytrace.scenarios.detectors.snapshots import holding_key
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import Cell, select_cells
+from keytrace.scenarios.detectors.key_registers import holding_key
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import find_target
 from tests.sweeps import sweep
 from tests.targets.patches import patched
@@ -28,8 +30,8 @@ UNWIPED = {
 @pytest.fixture
 def run(kernel):
     async def run(target, watch=False):
-        cell = Cell("test", target, "shutdown", watch)
-        result = await run_cell(cell, target.trial(None), system_for(cell, kernel), Hardware())
+        cell = TargetCell("test", target, "shutdown", watch)
+        result = await run_cell(cell, target.trial(None), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
         assert result.problem is None
         return result
 
@@ -87,9 +89,9 @@ async def test_halt_leaves_no_key_on_a_cpu_that_is_offline(kernel, name):
 
 async def test_guest_that_does_not_stop_as_asked_is_not_judged(boot_guest, monkeypatch):
     guest = await boot_guest()
-    send = guest.qemu.agent.send
+    send = guest.agent.send
     for instead, complaint in (("false", "refused to shut down"), ("reboot -f", "guest-reset")):
-        monkeypatch.setattr(guest.qemu.agent, "send", lambda _, instead=instead: send(instead))
+        monkeypatch.setattr(guest.vm.qemu.agent, "send", lambda _, instead=instead: send(instead))
         with pytest.raises(GuestError, match=complaint):
             await shut_down(guest, "poweroff")
 

@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
-from keytrace.harness.machine.sleep import hibernated, suspended
-from keytrace.targets import all_targets
+from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
+from keytrace.targets import default_targets
 from keytrace.targets.sdk.volumes import REGION, VOLUME_SIZE
 from tests.guest import job_is_waiting, job_status, keyed_cpus, start_job
 
@@ -35,14 +35,14 @@ class Cycles:
             if slot == 1:
                 await self.trial.enter_new_master(self.guest)
             for wrong in (os.urandom(32), near_miss.to_bytes(32)):
-                with self.guest.offering(wrong):
+                with self.guest.keys.offering(wrong):
                     assert "wrong key" in (await self.guest.attempt(f"cpukey -s {slot} channel"))[1]
             assert self.disks()[max(slot - 1, 0)] == before[max(slot - 1, 0)]
-            with self.guest.offering(volume.key):
+            with self.guest.keys.offering(volume.key):
                 await self.guest.run(f"cpukey -s {slot} channel")
 
     def disks(self):
-        return [self.guest.read_disk(index) for index in range(len(self.trial.volumes))]
+        return [self.guest.disks[index].read() for index in range(len(self.trial.volumes))]
 
     async def write_while_locked(self, how):
         await self.sleep(how)
@@ -67,7 +67,7 @@ class Cycles:
         assert await job_status(self.guest) == 128 + 15
 
     async def write_to_the_page_cache(self, how):
-        source, region = self.guest.disk_device(len(self.trial.volumes)), self.trial.laps
+        source, region = self.guest.disks[len(self.trial.volumes)].device, self.trial.laps
         before = self.disks()
         self.trial.laps += 1
         for volume in self.trial.volumes:
@@ -89,13 +89,13 @@ class Cycles:
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("name", ["tresor", "loop-amnesia"])
 async def test_no_sector_is_lost_over_many_sleeps(boot_guest, name, seed):
-    target, random = all_targets()[name], Random(seed)
+    target, random = default_targets()[name], Random(seed)
     trial = target.trial(None)
     guest = await boot_guest(target.parts, [*trial.disk_sizes, VOLUME_SIZE])
     words = range(trial.seed, trial.seed + VOLUME_SIZE // 8)
     guest.write_disk(len(trial.volumes), struct.pack(f"<{len(words)}Q", *words))
     await trial.start(guest)
-    await guest.enable_swap()
+    await enable_swap(guest)
 
     cycles = Cycles(guest, trial, random)
     ways = [getattr(cycles, way) for way in dir(cycles) if way.startswith("write_")]
@@ -107,5 +107,5 @@ async def test_no_sector_is_lost_over_many_sleeps(boot_guest, name, seed):
 
     assert trial.laps * REGION == VOLUME_SIZE
     await guest.run(f"exercise once {trial.seed} {trial.laps - 1} {trial.volumes[0].path}")
-    guest.write_disk(0, bytes(512))
+    guest.disks[0].write(bytes(512))
     assert not trial.output_is_correct(guest), "the check would notice one lost sector"

@@ -6,7 +6,7 @@ import os
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from keytrace.harness.machine.sleep import hibernated, suspended
+from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
 from keytrace.targets.sdk.key_entry import enter_key
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 from tests.guest import (
@@ -47,7 +47,7 @@ async def test_disk_decrypts_on_the_host_in_every_mode(boot_guest):
         )
         assert await debug_registers(guest) == [NO_KEY] * 2
 
-        disk, plaintext = guest.read_disk(0), b""
+        disk, plaintext = guest.disks[0].read(), b""
         for number in range(8192 // sector):
             chaining = getattr(modes, mode.upper())(number.to_bytes(16, "little"))
             block = disk[number * sector :][:sector]
@@ -81,7 +81,7 @@ async def test_volume_that_does_not_fit_the_key_is_refused(boot_guest):
 async def test_key_cannot_be_taken_from_an_open_volume(guest, trial):
     assert "in use" in (await guest.attempt("cpukey forget"))[1]
     assert (await guest.attempt("rmmod tresor"))[0] != 0
-    with guest.offering(os.urandom(32)):
+    with guest.keys.offering(os.urandom(32)):
         assert "wrong key" in (await guest.attempt("cpukey channel"))[1]
     assert (await guest.attempt("cpukey channel"))[0] != 0, "the channel offers nothing"
     assert await debug_registers(guest) == [trial.volume.key] * 2
@@ -118,7 +118,7 @@ async def test_last_keyed_cpu_stays_online(guest, trial):
     async with suspended(guest):
         pass
     # CPU 0 can never go offline, so it gets a wrong key and CPU 1 the right one.
-    with guest.offering(os.urandom(32), trial.volume.key):
+    with guest.keys.offering(os.urandom(32), trial.volume.key):
         assert "wrong key" in (await guest.attempt("cpukey channel"))[1]
     assert await keyed_cpus(guest) == "1"
     assert "busy" in (await guest.attempt(f"echo 0 > {CPU1}"))[1]
@@ -131,19 +131,19 @@ async def test_last_keyed_cpu_stays_online(guest, trial):
 
 @pytest.mark.parametrize("sleep", [suspended, hibernated])
 async def test_io_waits_for_the_right_key_after_sleep(guest, trial, sleep):
-    await guest.enable_swap()
+    await enable_swap(guest)
     async with sleep(guest):
         assert await debug_registers(guest) == [NO_KEY] * 2
-    disk = guest.read_disk(0)
+    disk = guest.disks[0].read()
 
     await start_job(guest, trial.next_lap())
     assert await job_is_waiting(guest)
     for wrong in (os.urandom(32), NO_KEY, trial.volume.key[:16]):
-        with guest.offering(wrong):
+        with guest.keys.offering(wrong):
             assert "wrong key" in (await guest.attempt(f"cpukey -b {8 * len(wrong)} channel"))[1]
     assert await job_is_waiting(guest)
     assert await debug_registers(guest) == [NO_KEY] * 2
-    assert guest.read_disk(0) == disk
+    assert guest.disks[0].read() == disk
 
     await trial.enter_again(guest)
     assert await job_status(guest) == 0
@@ -154,10 +154,10 @@ async def test_hibernation_image_can_go_to_a_tresor_volume(boot_guest):
     trial = TresorTrial(None, "xts", 4096)
     guest = await boot_guest(TARGET.parts, [64 * 2**20])
     await trial.start(guest)
-    await guest.enable_swap(trial.volume.path)
+    await enable_swap(guest, trial.volume.path)
     await guest.run("cat /sys/block/dm-0/dev > /sys/power/resume")
 
     # A resume would need an initramfs that asks for the key, so the test ends at power-off.
     await hibernated(guest).__aenter__()
     assert await debug_registers(guest) == [NO_KEY] * 2
-    assert trial.volume.decrypt(guest.read_disk(0)[:4096]).endswith(b"S1SUSPEND\0")
+    assert trial.volume.decrypt(guest.disks[0].read()[:4096]).endswith(b"S1SUSPEND\0")

@@ -16,10 +16,11 @@ from keytrace.harness.dma.device import attach
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
-from keytrace.harness.machine.sleep import hibernated, suspended
-from keytrace.scenarios.run.runner import run_cell, system_for
-from keytrace.scenarios.spec.scenario import select_cells
-from keytrace.targets.sdk.parts import CHANNEL_HEADERS, Program
+from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
+from keytrace.scenarios.run.runner import run_cell
+from keytrace.harness.build.firmware import build_target
+from keytrace.scenarios.run.selection import select_cells
+from keytrace.targets.sdk import CHANNEL_HEADERS, Program
 from keytrace.targets.trevisor.manifest import IMAGE, LOW_MEMORY, TARGET, TrevisorTrial
 from tests.guest import FOLDER, debug_registers, leaks_in_ram
 from tests.sweeps import sweep
@@ -55,11 +56,11 @@ async def running(trial, cpus=2, with_device=False, **hardware):
 
 
 async def give_wrong_key_and_then_right(guest, trial):
-    key, cpus = trial.volume.key, guest.hardware.cpus
+    key, cpus = trial.volume.key, guest.vm.hardware.cpus
     assert await debug_registers(guest) == [NO_KEY] * cpus
-    refusals = guest.console.output.count(WRONG_KEY)
-    await guest.give_key(os.urandom(len(key)), key)
-    assert guest.console.output.count(WRONG_KEY) == refusals + 1
+    refusals = guest.vm.console.output.count(WRONG_KEY)
+    await guest.keys.give(os.urandom(len(key)), key)
+    assert guest.vm.console.output.count(WRONG_KEY) == refusals + 1
     assert await debug_registers(guest) == [key.ljust(32, b"\0")] * cpus
 
 
@@ -81,25 +82,25 @@ async def check_large_transfers(guest, trial):
         "dd if=/dev/sda bs=3M skip=1 count=1 iflag=direct 2> /dev/null | md5sum; rm /tmp/text"
     )
     assert len(set(digests.splitlines())) == 1
-    assert decrypt(trial.volume.key, guest.read_disk(0))[len(text) : 2 * len(text)] == text
+    assert decrypt(trial.volume.key, guest.disks[0].read())[len(text) : 2 * len(text)] == text
 
 
 async def check_hypervisor_is_hidden(guest, trial):
     for address in (LOW_MEMORY.start, IMAGE.start):
-        real = await guest.read_memory(address, 4)
+        real = await guest.vm.read_memory(address, 4)
         assert int(await guest.run(f"devmem {address}"), 16) != int.from_bytes(real, "little") != 0
         await guest.run(f"devmem {address} 32 0")
-        assert await guest.read_memory(address, 4) == real
+        assert await guest.vm.read_memory(address, 4) == real
 
 
 async def check_iommu_cannot_be_turned_off(guest, trial):
     await guest.run(f"devmem {IOMMU_COMMAND} 32 0")
-    assert int.from_bytes(await guest.read_memory(IOMMU_STATUS, 4), "little") & TRANSLATING
+    assert int.from_bytes(await guest.vm.read_memory(IOMMU_STATUS, 4), "little") & TRANSLATING
     assert "DMAR" not in await guest.run("ls /sys/firmware/acpi/tables")
 
 
 async def check_key_channel_is_hidden(guest, trial):
-    with guest.offering(trial.volume.key):
+    with guest.keys.offering(trial.volume.key):
         assert "the test channel offers no key" in (await guest.attempt("ask-channel"))[1]
 
 
@@ -124,7 +125,7 @@ async def check_nmis_and_hotplug_reach_the_guest(guest, trial):
     await guest.run("dmesg -n 1; cd /sys/devices/system/cpu/cpu1; echo 0 > online; echo 1 > online")
     count = "grep NMI: /proc/interrupts | tr -dc '0-9 '"
     assert (await guest.run(count)).split() == ["0", "0"]
-    await guest.qemu.command("inject-nmi")
+    await guest.vm.qemu.command("inject-nmi")
     await guest.run(f"until {count} | grep -q 1; do usleep 10000; done")
 
 
@@ -132,7 +133,7 @@ async def check_smi_from_a_device_does_nothing(guest, trial):
     device = await attach(guest)
     for cpu in range(2):
         await device.write(INTERRUPT_MESSAGES | cpu << 12, SMI.to_bytes(4, "little"))
-    assert any(await guest.read_memory(SMM_SAVED_STATE, 512))
+    assert any(await guest.vm.read_memory(SMM_SAVED_STATE, 512))
 
 
 async def check_init_from_a_device_stops_the_machine(guest):
@@ -148,7 +149,7 @@ async def check_descriptors_and_vectors(guest, trial):
     driver, name = "/sys/bus/pci/drivers/ahci", CONTROLLER.rpartition("/")[2]
     master = rf"printf '\006' | dd of={CONTROLLER}/config bs=1 seek=4 conv=notrunc"
     await guest.run(f"echo {name} > {driver}/unbind && {master}")
-    code, disk = await guest.read_memory(IMAGE.start, 512), guest.read_disk(0)
+    code, disk = await guest.vm.read_memory(IMAGE.start, 512), guest.disks[0].read()
     assert await ask(READ_DMA_EXT) == str(trial.seed)
     for part in ("list", "table", "buffer"):
         assert await ask(READ_DMA_EXT, part, IMAGE.start) == "refused"
@@ -156,7 +157,7 @@ async def check_descriptors_and_vectors(guest, trial):
     assert await ask(WRITE_DMA_EXT, "buffer", IMAGE.start) == "refused"
     assert [await ask(READ_PIO), await ask(WRITE_PIO)] == ["refused"] * 2
     assert await ask(READ_DMA_EXT) == str(trial.seed)
-    assert (await guest.read_memory(IMAGE.start, 512), guest.read_disk(0)) == (code, disk)
+    assert (await guest.vm.read_memory(IMAGE.start, 512), guest.disks[0].read()) == (code, disk)
     await guest.run(f"echo {name} > {driver}/bind; until [ -b /dev/sda ]; do usleep 9000; done")
 
 
@@ -194,7 +195,7 @@ async def test_no_sector_is_lost_over_many_sleeps(key_size, cpus, memory_mib):
     trial, sleeps = TrevisorTrial(os.urandom(key_size)), [suspended] * 4 + [hibernated] * 2
     random.Random(key_size).shuffle(sleeps)
     async with running(trial, cpus, memory_mib=memory_mib) as guest:
-        await guest.enable_swap()
+        await enable_swap(guest)
         for sleep in sleeps:
             async with sleep(guest):
                 assert await debug_registers(guest) == [NO_KEY] * cpus
@@ -218,7 +219,7 @@ async def test_hypervisor_says_why_it_cannot_start(arguments, reason):
 def run(target, state, watch=False):
     (cell,) = select_cells([], [target], [state], watch=watch)
     result = asyncio.run(
-        run_cell(cell, cell.target.trial(None), system_for(cell, None), Hardware())
+        run_cell(cell, cell.target.trial(None), build_target(cell.target, None, cell.procedure.parts), Hardware())
     )
     assert result.problem is None and result.as_expected
     return result, {seen.name: seen.verdict for seen in result.checkpoints}

@@ -27,4 +27,4 @@ async def test_hypervisor_says_why_it_refuses_a_mode(mode, key, reason):
     machine = Hardware(memory_mib=TARGET.memory_mib, kernel_arguments=arguments)
     with pytest.raises(GuestError, match=reason):
         async with boot(build_target(TARGET, None), machine.on(TARGET.platform), [2**20]) as guest:
-            await guest.give_key(key)
+            await guest.keys.give(key)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keytrace.harness.dma.device import PAGE, POLL_SECONDS, Device, Mailbox, attach
-from keytrace.harness.machine.guest import CANARY_FILE, Guest
-from keytrace.targets.sdk.parts import Module
+from keytrace.harness.machine.guest import Guest
+from keytrace.targets.sdk import Module
+from keytrace.targets.sdk.platforms import CANARY_FILE
 
 MODULE = Module("dma_canary", (Path(__file__).parent,))
 FOLDER = f"/sys/bus/pci/drivers/{MODULE.name}/0000:*"
@@ -49,17 +50,17 @@ class Mappings:
     @asynccontextmanager
     async def spare_just_unmapped(self) -> AsyncIterator[None]:
         """Hold a guest with one CPU at the instant after it has unmapped the spare page."""
-        qemu, bus, waiting = self.guest.qemu, self.device.bus, self.spare.extent[-1]
+        qemu, bus, waiting = self.guest.vm.qemu, self.device.bus, self.spare.extent[-1]
 
         async def unmapped() -> None:
             while await bus.peek(waiting, 1) == b"\0":
                 await asyncio.sleep(POLL_SECONDS)
 
-        qemu.agent.send(f"cd {FOLDER} && echo > unmap")
+        self.guest.agent.send(f"cd {FOLDER} && echo > unmap")
         await qemu.watch("unmapping a page", unmapped())
         yield
         await bus.poke(waiting, b"\0")
-        await qemu.watch("unmapping a page", qemu.agent.reply())
+        await self.guest.agent.reply("unmapping a page")
 
 
 async def map_pages(guest: Guest) -> Mappings:

@@ -15,10 +15,10 @@ from volatility3.framework.configuration import requirements
 from volatility3.framework.layers import avml, crash, elf, intel, lime, physical, qemu
 from volatility3.framework.renderers import format_hints
 
-from keytrace.cli import COULD_NOT_RUN
-from keytrace.cli.scan import describe, read_secrets
 from keytrace.errors import KeytraceError
-from keytrace.model.finding import ScanResult
+from keytrace.model.exit_status import status_of
+from keytrace.model.finding import KeyStructure
+from keytrace.model.scan_result import ScanResult
 from keytrace.scanners.images import Image
 from keytrace.scanners.images.problems import Problems
 from keytrace.scanners.owners.memory import PAGE_SIZE
@@ -70,13 +70,14 @@ class Scan(interfaces.plugins.PluginInterface):  # type: ignore[misc]
         except KeytraceError as error:
             # vol would print a traceback, or ask for a bug report.
             print(f"error: {error}", file=sys.stderr)
-            sys.exit(COULD_NOT_RUN)
+            sys.exit(status_of("could not run"))
         absent = renderers.NotApplicableValue()
         rows = ([absent if cell is None else cell for cell in row] for row in _rows(result))
         return renderers.TreeGrid(_COLUMNS, ((0, row) for row in rows))
 
     def _scan(self) -> ScanResult:
         # vol imports every plugin for every command, and only this one should pay for Numba.
+        from keytrace.scanners.keyfile import read_key_files
         from keytrace.scanners.scan import scan
 
         layer = self.context.layers[self.config["primary"]]
@@ -84,7 +85,7 @@ class Scan(interfaces.plugins.PluginInterface):  # type: ignore[misc]
             layer = self.context.layers[layer.config["memory_layer"]]
         return scan(
             self._local_file(layer) or _image_of(layer),
-            read_secrets([Path(name) for name in self.config.get("key-file") or ()]),
+            read_key_files(map(Path, self.config.get("key-file") or ())),
             show_keys=bool(self.config.get("show-keys")),
             symbols=self.config.get("owners"),
         )
@@ -142,7 +143,9 @@ def _rows(result: ScanResult) -> Iterator[tuple[Any, ...]]:
 
     for each in result.findings:
         address = format_hints.Hex(each.address)
-        yield each.kind, each.layer, address, each.secret, describe(each), each.owner, each.key
+        detail = f"{each.secret}: " * bool(each.secret) + each.description
+        key = each.key if isinstance(each, KeyStructure) else None
+        yield each.kind, each.layer, address, each.secret, detail, each.owner, key
     if result.findings_omitted:
         yield note("omitted", f"{result.findings_omitted:,} more findings")
     for image in result.images:

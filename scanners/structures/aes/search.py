@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keytrace.model.finding import Finding
+from keytrace.model.finding import AesSchedule
 from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
 from keytrace.scanners.engine.batch import Batch
@@ -55,7 +55,7 @@ class ScheduleSearch:
         self._fingerprints.update(new["fingerprint"].tolist())
         return np.concatenate([taken, new])
 
-    def _describe(self, batch: Batch, location: "_Location") -> Finding:
+    def _describe(self, batch: Batch, location: "_Location") -> AesSchedule:
         layout = Layout(location.nk, location.decrypt, location.backward, location.swapped)
         size = 4 * word_count(layout.nk)
         stored = repair.read_stored(batch.read(location.segment, location.start, size), layout)
@@ -68,8 +68,7 @@ class ScheduleSearch:
                 break
         start = location.start + (fit.offset if fit else 0)
         layer, address = batch.locate(location.segment, start)
-        return Finding(
-            kind="aes-schedule",
+        return AesSchedule(
             layer=layer,
             address=address,
             length=fit.length if fit else size,

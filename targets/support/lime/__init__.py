@@ -4,8 +4,7 @@
 import os
 from pathlib import Path
 
-from keytrace.errors import KeytraceError
-from keytrace.targets.sdk.parts import Module, Program
+from keytrace.targets.sdk import KeytraceError, Module, Program
 
 FOLDER = Path(__file__).parent
 USER = FOLDER / "user"

@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from keytrace.targets.sdk.parts import Module, Program
+from keytrace.targets.sdk import Module, Program
 
 FOLDER = Path(__file__).parent
 PARTS = (Program(FOLDER / "probe.c"), Module("warn", (FOLDER,)))

@@ -3,6 +3,6 @@
 
 from pathlib import Path
 
-from keytrace.targets.sdk.parts import Module
+from keytrace.targets.sdk import Module
 
 MODULE = Module("root_reader", (Path(__file__).parent,))

@@ -10,7 +10,7 @@ import cryptography_vectors
 
 from keytrace.targets.ecc.manifest import TARGET
 from keytrace.targets.ecc.programs import MODULE, client_program
-from keytrace.targets.sdk.parts import CHANNEL_HEADERS
+from keytrace.targets.sdk import CHANNEL_HEADERS
 
 FOLDER = Path(__file__).parent
 MISUSE = client_program(FOLDER / "misuse.c", *CHANNEL_HEADERS)
@@ -62,5 +62,5 @@ def nist_pairs():
 
 async def import_scalar(guest, scalar):
     """Over netlink. Returns the exit status and the output."""
-    with guest.offering(scalar.to_bytes(21)):
+    with guest.keys.offering(scalar.to_bytes(21)):
         return await guest.attempt("ecdh import channel")

@@ -4,7 +4,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from keytrace.targets.sdk.target import Fault
+from keytrace.targets.sdk import Fault
 
 
 def patched(target, name):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from keytrace.errors import GuestError
-from keytrace.harness.code.symbols import KERNEL_TEXT, disassemble
+from keytrace.harness.code.symbols import KERNEL_TEXT
 from keytrace.harness.machine.guest import Guest
 from keytrace.targets.sdk.platforms import Hypervisor
 
@@ -20,7 +20,7 @@ CALL = struct.Struct("<Bi")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Foothold:
     """Addresses are virtual, and `base` more than the physical ones."""
 
     base: int
@@ -36,7 +36,7 @@ class Layout:
 
 async def kernel_symbols(guest: Guest) -> dict[str, int]:
     """At least KERNEL_SYMBOLS, each with those just before it."""
-    system_map = guest.system.kernel.folder / "System.map"
+    system_map = guest.vm.system.kernel.folder / "System.map"
     if system_map.is_file():
         listing = system_map.read_text()
     else:
@@ -48,13 +48,13 @@ async def kernel_symbols(guest: Guest) -> dict[str, int]:
     return symbols
 
 
-def kernel_layout(symbols: Mapping[str, int]) -> Layout:
+def kernel_foothold(symbols: Mapping[str, int]) -> Foothold:
     """The timer's interrupt gate, in a kernel that is neither relocated nor randomised."""
     # The end of the text is padding, up to a 2 MiB boundary.
     spare_text, handler = symbols["_etext"] - SPARE_TEXT_SIZE, symbols[TIMER_HANDLER]
     if any(spare_text <= each < symbols["_etext"] for each in symbols.values()):
         raise GuestError("this kernel's text has no padding for the write test to use")
-    return Layout(
+    return Foothold(
         KERNEL_TEXT.start,
         spare_text,
         symbols["boot_params"] + SPARE_DATA_OFFSET,
@@ -65,19 +65,15 @@ def kernel_layout(symbols: Mapping[str, int]) -> Layout:
     )
 
 
-def hypervisor_layout(guest: Guest, hypervisor: Hypervisor) -> Layout:
+def hypervisor_foothold(guest: Guest, hypervisor: Hypervisor) -> Foothold:
     """The call that follows each exit from the guest."""
-    functions = list(disassemble(guest.firmware))
-    handler = next(each for each in functions if each.name == hypervisor.exit_handler)
-    hook = next(
-        instruction.address
-        for function in functions
-        for instruction in function.instructions
-        if instruction.text.startswith("call") and f"<{handler.name}>" in instruction.text
-    )
-    spare_text, entry = hypervisor.spare_page, handler.instructions[0].address
+    functions = guest.symbols.functions
+    entry = next(each.address for each in functions if each.name == hypervisor.exit_handler)
+    instructions = (each for function in functions for each in function.instructions)
+    hook = next(i.ip for i in instructions if i.is_call_near and i.near_branch_target == entry)
+    spare_text = hypervisor.spare_page
     original, redirected = (CALL.pack(0xE8, to - hook - CALL.size) for to in (entry, spare_text))
-    return Layout(0, spare_text, spare_text + SPARE_TEXT_SIZE, entry, hook, original, redirected)
+    return Foothold(0, spare_text, spare_text + SPARE_TEXT_SIZE, entry, hook, original, redirected)
 
 
 def _gate_to(handler: int) -> bytes:

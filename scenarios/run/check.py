@@ -4,17 +4,19 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.build.user_files import absolute, files_under, find_program, is_guests_own
-from keytrace.scenarios.scripted_target import scripted_target
+from keytrace.model.results import Experiment
+from keytrace.scenarios.redaction import redact_command
+from keytrace.scenarios.run.script import Script, ScriptCell
 from keytrace.scenarios.spec.diagnosis import faults
-from keytrace.scenarios.spec.scenario import Cell
 from keytrace.scenarios.spec.schema import OWN_STATE, Scenario
-from keytrace.scenarios.spec.steps import Look, Run, SecretSource
+from keytrace.scenarios.spec.steps import CheckpointStep, CommandStep, SecretSource
 
 
 def program_cell(
@@ -24,7 +26,8 @@ def program_cell(
     environment: Mapping[str, str],
     memory_mib: int,
     watch: bool,
-) -> Cell:
+    command_line: str,
+) -> ScriptCell:
     folder = Path.cwd()
     program = find_program(command[0], folder)
     files = [*files, *_files_among(command[1:], folder)]
@@ -41,14 +44,16 @@ def program_cell(
             memory_mib=memory_mib,
             secrets={"secret": SecretSource(file=str(key_file) if key_file else None)},
             steps=[
-                Run(run=[str(program), *command[1:]], stdin="secret"),
-                Look(checkpoint="end", expect="clean"),
+                CommandStep(run=[str(program), *command[1:]], stdin="secret"),
+                CheckpointStep(checkpoint="end", expect="clean"),
             ],
         )
     except ValidationError as invalid:
         raise KeytraceError(" ".join(faults(invalid))) from None
     name = re.sub(r"[^\w.+-]", "_", program.name)
-    return Cell("check", scripted_target(name, scenario, folder, OWN_STATE), OWN_STATE, watch)
+    cell = ScriptCell("check", Script.of(name, scenario, folder), OWN_STATE, watch)
+    asked = Experiment(source=redact_command(command_line, cell.trial().secrets))
+    return replace(cell, experiment=asked)
 
 
 def _files_among(arguments: Sequence[str], folder: Path) -> list[str]:

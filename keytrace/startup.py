@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: MIT
+"""What each of keytrace's commands does first."""
+
+import atexit
+import gc
+import logging
+import os
+
+
+def start_quickly() -> None:
+    """Together these are about a third of a short scan."""
+    # The libraries' objects live to the end, so searching them for garbage is wasted.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Nothing here multiplies large matrices, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+class _EachOnce(logging.Filter):
+    """A scenario reads its key files anew for every cell."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
+
+
+def log_to_stderr() -> None:
+    progress = logging.getLogger("keytrace")
+    progress.addHandler(logging.StreamHandler())
+    progress.setLevel(logging.INFO)
+    logging.getLogger("keytrace.scanners.keyfile").addFilter(_EachOnce())
