@@ -13,6 +13,7 @@ from keytrace.scanners.images.formats.elf import headers
 from tests.scanners.images.test_elf import PT_LOAD, PT_NOTE, core
 
 PAGE = 4096
+READ_WRITE = 6
 DIRECT_MAP = 0xFFFF8880 << 32
 FIELDS = {"offset": 8, "memory_size": 40}
 
@@ -56,6 +57,23 @@ def test_gcore_is_not_clean_without_the_page_of_the_key(hider, tmp_path, key, mo
     path = gdb_core(hider, tmp_path, key, mode)
     for image in (path, gzip.compress(path.read_bytes(), 1)):
         assert scan(image, [Secret("key", key)]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("number", "is_pointer"),
+    [
+        (0x7F0012340000, True),
+        (0x7F0012340010, False),
+        (0x7F0100010000, False),
+        (-(12 << 20), False),
+    ],
+    ids=["page", "inside-a-page", "half-overwritten", "negative"],
+)
+def test_only_what_looks_like_mmap_s_answer_tells_of_a_missing_page(read, number, is_pointer):
+    starts = (0x550000000000, 0x7F0012345000, 0x7F0100020000, 0xFFFFFFFFFF600000)
+    image = bytearray(core([(PT_LOAD, at, 0, struct.pack("<q", number)) for at in starts]))
+    struct.pack_into("<I", image, 64 + 4, READ_WRITE)
+    assert bool(read(image).problems) == is_pointer
 
 
 def test_advice_gives_a_core_with_the_excluded_page(hider, tmp_path, key):

@@ -19,6 +19,7 @@ class MappedFile(NamedTuple):
     end: int
     is_deleted: bool
     """As are shared anonymous memory, a memfd and memfd_secret. Its bytes are only in RAM."""
+    is_loader: bool
 
 
 class Notes:
@@ -56,6 +57,6 @@ class Notes:
                 entry.iter_unpack(note[table:names]), note[names:].split(b"\0"), strict=False
             )
             self.files += (
-                MappedFile(start, end, name.endswith(b" (deleted)"))
+                MappedFile(start, end, name.endswith(b" (deleted)"), b"/ld-linux" in name)
                 for (start, end, _), name in mappings
             )

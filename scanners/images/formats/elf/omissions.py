@@ -64,7 +64,7 @@ def _left_out(loads: list[Segment], notes: Notes) -> Iterator[tuple[int, int]]:
         above = by_address.get(load.virtual + load.memory_size)
         if load.is_writable or (is_anonymous and not _is_spare_room(load, above)):
             yield load.virtual, load.memory_size - load.size
-    for start, end, is_deleted in notes.files:
+    for start, end, is_deleted, _ in notes.files:
         stored = by_address[start].size if start in by_address else 0
         if is_deleted and stored < end - start:
             yield start, end - start - stored
