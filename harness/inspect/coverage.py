@@ -38,11 +38,11 @@ async def unreached(guest: Guest, log: ScratchFile, key_code: KeyCode) -> list[s
     functions = guest.symbols.functions
     places = [name for name in key_code.functions if not any(f.name == name for f in functions)]
     for function in functions:
-        if not any(fnmatch(function.name, pattern) for pattern in key_code.idle):
-            missed = list(_missed(function, translated))
-            if function.name in key_code.functions and function.address not in translated:
-                missed = [function.address]
-            places += [f"{function.name}+{at - function.address:#x}" for at in missed[:1]]
+        is_idle = any(fnmatch(function.name, pattern) for pattern in key_code.idle)
+        missed = [] if is_idle else list(_missed(function, translated))
+        if function.name in key_code.functions and function.address not in translated:
+            missed = [function.address]
+        places += [f"{function.name}+{at - function.address:#x}" for at in missed[:1]]
     return places
 
 

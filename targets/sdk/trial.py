@@ -38,9 +38,9 @@ class KeyCode:
     """
 
     functions: Collection[str] = ()
-    """Any others."""
+    """These must be entered, whatever they hold."""
     idle: Collection[str] = ()
-    """Patterns for the functions that nothing in this guest could make it run."""
+    """Patterns for the functions with code that nothing in this guest could make it run."""
 
 
 @dataclass(frozen=True)

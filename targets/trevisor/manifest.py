@@ -96,9 +96,12 @@ class TrevisorTrial(DiskTrial):
             f"trevisor_key={len(key):02x}{check_value(key).hex()}",
             *(["trevisor_mode=xts"] if mode == "xts" else []),
         )
-        # The boot loader chooses one cipher, and the key comes only through the channel.
-        others = set(CIPHERS) - {"128_xts" if mode == "xts" else f"{8 * len(key)}_cbc"}
-        self.key_code = KeyCode(idle=["*_stage_memory", *(f"*_aes{name}_*" for name in others)])
+        # The boot loader chooses one cipher, and the key comes only through the channel. A sector
+        # is never continued and has no odd block, which leaves two steps of XTS idle.
+        cipher = "128_xts" if mode == "xts" else f"{8 * len(key)}_cbc"
+        idle = (f"*_aes{name}_*" for name in CIPHERS if name != cipher or mode == "xts")
+        used = [f"cpukey_aes{cipher}_{direction}" for direction in ("encrypt", "decrypt")]
+        self.key_code = KeyCode(used, idle=["*_stage_memory", *idle])
 
     async def start(self, machine: Machine) -> None:
         await machine.run(AWAIT_DISK, shown_as=f"wait for {DISK}")

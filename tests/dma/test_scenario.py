@@ -5,12 +5,12 @@ import asyncio
 
 import pytest
 
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.dma import device
 from keytrace.harness.dma.machine import CONFIGURATIONS
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import dma_iommu, dma_read
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.selection import select_cells
 from tests.sweeps import sweep
 
@@ -39,7 +39,11 @@ ALIKE = {
 def run(kernel):
     def run(cell, trial=None):
         trial = trial or cell.target.trial(None)
-        return asyncio.run(run_cell(cell, trial, build_target(cell.target, kernel, cell.procedure.parts), Hardware()))
+        return asyncio.run(
+            run_cell(
+                cell, trial, build_target(cell.target, kernel, cell.procedure.parts), Hardware()
+            )
+        )
 
     return run
 

@@ -10,10 +10,9 @@ import pytest
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.capture.record import Canaries, CaptureRecord
-from keytrace.scenarios.store import ResultsFolder
-from keytrace.scenarios.spec.files import find_scenario
-from keytrace.scenarios.spec.files import load_scenario
 from keytrace.scenarios.run.selection import select_cells
+from keytrace.scenarios.spec.files import find_scenario, load_scenario
+from keytrace.scenarios.store import ResultsFolder
 from keytrace.scenarios.store.loading import read_results
 from tests.fuzz.mutations import garble, mistype, replace_value
 

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Fetching a capture and making a cell of it, on images that are put together here."""
 
-import asyncio
 import gzip
 import hashlib
 import hmac
@@ -19,13 +18,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from keytrace.errors import KeytraceError
 from keytrace.harness.capture.boot_disk import build_hardware_image
 from keytrace.harness.capture.record import Canaries
-from keytrace.scenarios.store import ResultsFolder
 from keytrace.model.secret import Secret
 from keytrace.scenarios.lab.importing import LabSetup, enrolled_key, import_cell
 from keytrace.scenarios.lab.receiving import receive_from_disk
 from keytrace.scenarios.run.batch import prepare
 from keytrace.scenarios.run.building import Settings
 from keytrace.scenarios.run.selection import select_cells
+from keytrace.scenarios.store import ResultsFolder
 from keytrace.targets import find_target
 
 KEY, CANARY = os.urandom(32), os.urandom(16)
@@ -141,11 +140,11 @@ def test_record_still_counts_once_its_image_is_compressed(tmp_path, changes, ver
 
 
 def test_import_does_not_rewrite_edited_results_as_sound_ones(tmp_path):
-    add_cell(cell := cell_of(tmp_path, lime_image(0, KEY)), tmp_path)
+    ResultsFolder(tmp_path).add(cell := cell_of(tmp_path, lime_image(0, KEY)))
     path = tmp_path / "results.json"
     path.write_text(edited := path.read_text().replace('"leak"', '"clean"', 1))
     with pytest.raises(KeytraceError, match=r"was edited.*another --out"):
-        add_cell(cell, tmp_path)
+        ResultsFolder(tmp_path).add(cell)
     assert path.read_text() == edited
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from keytrace.harness.machine.key_port import KeyPort
 from keytrace.harness.machine.qemu import Hardware, launch
 from keytrace.harness.machine.serial import Console, printable
-from keytrace.harness.machine.key_port import KeyPort
 
 pytestmark = pytest.mark.anyio
 

@@ -7,10 +7,10 @@ import pytest
 
 from keytrace.harness.capture.reboot import capture_to_disk
 from keytrace.harness.machine.evidence import ImageFile
-from tests.guest import judge
 from keytrace.targets import default_targets, find_target
 from keytrace.targets.sdk import PC
 from keytrace.targets.support.lime import CAPTURE, lime_module
+from tests.guest import judge
 from tests.sweeps import sweep
 
 KEEP_KEYS_IN_RAM = {"generic-aes", "aesni", "openssl-ecc"}
@@ -57,7 +57,9 @@ async def test_lime_and_qemu_agree_about_a_running_guest(boot_guest, target_name
 
     dumped = judge(await guest.collect("dump"), trial, guest.canary, "either")
     await capture_to_disk(guest, disk := len(trial.disk_sizes))
-    captured = judge(ImageFile("lime", "ram", guest.disks[disk].file), trial, guest.canary, "either")
+    captured = judge(
+        ImageFile("lime", "ram", guest.disks[disk].file), trial, guest.canary, "either"
+    )
 
     assert dumped.verdict == captured.verdict == verdict_for(target_name)
     assert dumped.aeskeyfind == captured.aeskeyfind

@@ -8,11 +8,11 @@ import pytest
 from keytrace.harness.build.initramfs import build_system
 from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
+from keytrace.model.secret import Secret
 from keytrace.scenarios.detectors import Plan
+from keytrace.scenarios.detectors.watcher import StoreWatch
 from keytrace.scenarios.run.programs import UsersWork
 from keytrace.targets.sdk.target import Blueprint
-from keytrace.model.secret import Secret
-from keytrace.scenarios.detectors.watcher import StoreWatch
 
 pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]
 

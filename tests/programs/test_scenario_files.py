@@ -8,9 +8,8 @@ import pytest
 
 from keytrace import Secret, read_key_file
 from keytrace.errors import KeytraceError
-from keytrace.scenarios.spec.files import find_scenario
-from keytrace.scenarios.spec.files import load_scenario
 from keytrace.scenarios.run.selection import select_cells
+from keytrace.scenarios.spec.files import find_scenario, load_scenario
 
 GOOD = """
 programs = ["cat"]

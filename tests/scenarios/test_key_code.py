@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.model.secret import Secret
-from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.runner import run_cell
 from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import find_target
 from keytrace.targets.ecc import k163
@@ -26,7 +26,9 @@ pytestmark = pytest.mark.anyio
 def run(kernel):
     async def run(target, state="normal", **options):
         cell = TargetCell("test", target, state, **options)
-        return await run_cell(cell, cell.trial(), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
+        return await run_cell(
+            cell, cell.trial(), build_target(cell.target, kernel, cell.procedure.parts), Hardware()
+        )
 
     return run
 

@@ -3,9 +3,9 @@
 
 import pytest
 
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.selection import select_cells
 
 pytestmark = [pytest.mark.anyio, pytest.mark.exhaustive]
@@ -19,7 +19,12 @@ LARGE = Hardware(memory_mib=4096, timeout=900)
 
 async def perform(kernel, target, state, hardware):
     (cell,) = select_cells((), [target], [state])
-    result = await run_cell(cell, cell.target.trial(None), build_target(cell.target, kernel, cell.procedure.parts), hardware)
+    result = await run_cell(
+        cell,
+        cell.target.trial(None),
+        build_target(cell.target, kernel, cell.procedure.parts),
+        hardware,
+    )
     assert result.as_expected, result.problem
     return result
 

@@ -8,8 +8,8 @@ import pytest
 
 from keytrace.harness.build.initramfs import build_system
 from keytrace.harness.machine.qemu import Hardware
-from keytrace.scenarios.run.runner import run_cell
 from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.runner import run_cell
 from keytrace.targets.tresor.manifest import TARGET, TresorTrial
 
 pytestmark = pytest.mark.anyio
@@ -19,7 +19,9 @@ pytestmark = pytest.mark.anyio
 def run(kernel):
     async def run(trial, state="normal", target=TARGET, **hardware):
         system = build_system(kernel, target.parts)
-        return await run_cell(TargetCell("test", target, state), trial, system, Hardware(**hardware))
+        return await run_cell(
+            TargetCell("test", target, state), trial, system, Hardware(**hardware)
+        )
 
     return run
 

@@ -7,11 +7,11 @@ from itertools import product
 
 import pytest
 
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.model.secret import Secret
-from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.runner import run_cell
 from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import default_targets, find_target
 from keytrace.targets.sdk import KeyCode, Module
@@ -28,7 +28,12 @@ REAL_TARGETS = ["tresor", "loop-amnesia", "ecc"]
 def run(kernel):
     async def run(target, state, watch=True):
         cell = TargetCell("test", target, state, watch)
-        return await run_cell(cell, target.trial(None), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
+        return await run_cell(
+            cell,
+            target.trial(None),
+            build_target(cell.target, kernel, cell.procedure.parts),
+            Hardware(),
+        )
 
     return run
 

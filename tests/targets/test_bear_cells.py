@@ -15,14 +15,13 @@ from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.states import state_names
 from keytrace.model.secret import Secret
-from tests.guest import judge
-from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.runner import run_cell
 from keytrace.targets import find_target
 from keytrace.targets.bear.manifest import CUBIEBOARD, FIRMWARE, TARGET
 from keytrace.targets.bear.reference import Fft
 from keytrace.targets.bear.trial import WORKERS, BearTrial
+from tests.guest import judge
 
 pytestmark = [pytest.mark.anyio, pytest.mark.guest]
 
@@ -31,7 +30,9 @@ SHORT = partial(BearTrial, points=256)
 
 async def run(target, watch=False):
     cell = TargetCell("test", target, "normal", watch)
-    return await run_cell(cell, target.trial(None), build_target(cell.target, None, cell.procedure.parts), Hardware())
+    return await run_cell(
+        cell, target.trial(None), build_target(cell.target, None, cell.procedure.parts), Hardware()
+    )
 
 
 def leaked(checkpoint):

@@ -4,12 +4,12 @@
 import pytest
 
 from keytrace.errors import GuestError
+from keytrace.harness.build.firmware import build_target
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.machine.shutdown import shut_down
 from keytrace.scenarios.detectors.key_registers import holding_key
-from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.cell import TargetCell
+from keytrace.scenarios.run.runner import run_cell
 from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets import find_target
 from tests.sweeps import sweep
@@ -31,7 +31,12 @@ UNWIPED = {
 def run(kernel):
     async def run(target, watch=False):
         cell = TargetCell("test", target, "shutdown", watch)
-        result = await run_cell(cell, target.trial(None), build_target(cell.target, kernel, cell.procedure.parts), Hardware())
+        result = await run_cell(
+            cell,
+            target.trial(None),
+            build_target(cell.target, kernel, cell.procedure.parts),
+            Hardware(),
+        )
         assert result.problem is None
         return result
 

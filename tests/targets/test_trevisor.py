@@ -18,7 +18,6 @@ from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
 from keytrace.harness.machine.sleep import enable_swap, hibernated, suspended
 from keytrace.scenarios.run.runner import run_cell
-from keytrace.harness.build.firmware import build_target
 from keytrace.scenarios.run.selection import select_cells
 from keytrace.targets.sdk import CHANNEL_HEADERS, Program
 from keytrace.targets.trevisor.manifest import IMAGE, LOW_MEMORY, TARGET, TrevisorTrial
@@ -219,7 +218,12 @@ async def test_hypervisor_says_why_it_cannot_start(arguments, reason):
 def run(target, state, watch=False):
     (cell,) = select_cells([], [target], [state], watch=watch)
     result = asyncio.run(
-        run_cell(cell, cell.target.trial(None), build_target(cell.target, None, cell.procedure.parts), Hardware())
+        run_cell(
+            cell,
+            cell.target.trial(None),
+            build_target(cell.target, None, cell.procedure.parts),
+            Hardware(),
+        )
     )
     assert result.problem is None and result.as_expected
     return result, {seen.name: seen.verdict for seen in result.checkpoints}
