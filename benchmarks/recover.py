@@ -6,7 +6,7 @@ Exits with 1 if it reports a wrong key anywhere.
 
 import argparse
 import json
-import resource
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,11 +18,12 @@ from statistics import median
 import numpy as np
 
 from benchmarks.scan_images import write_mixed
+from benchmarks.timing import BIN
 from keytrace import UniformDecay, recover, simulate_decay
 from keytrace.reports.recovery_curve import Point, draw_curve
 from keytrace.scanners.decay.model import decay_pages
 from keytrace.scanners.decay.pattern import PAGE
-from keytrace.scanners.structures.aes.schedule import schedule_of, to_bytes
+from keytrace.scanners.structures.aes.schedule import expand_key
 
 REVERSE = 0.001
 IMAGE_SIZE = 256 << 20
@@ -43,7 +44,7 @@ class Trials:
         outcomes, seconds = Counter[str](), []
         for index in range(self._keys):
             key = self._random.bytes(bits // 8)
-            stored = to_bytes(schedule_of(key))
+            stored = expand_key(key)
             page = np.frombuffer(bytearray(stored.ljust(PAGE)), np.uint8)
             decay_pages(page, 0, UniformDecay(rate, REVERSE, index % 2), self._seed())
             started = time.process_time()
@@ -64,16 +65,16 @@ class Trials:
         """All keys at random byte offsets in one image, through the command."""
         keys = [self._random.bytes(size) for size in (16, 32) for _ in range(self._keys)]
         image = self._decayed_image(keys, UniformDecay(rate, REVERSE, ground))
-        command = [Path(sys.executable).with_name("keytrace"), "recover", image, "--json"]
-        started, used = time.monotonic(), _children_cpu()
+        command = [BIN / "keytrace", "recover", image, "--json"]
+        before = os.times()
         run = subprocess.run([*command, f"--budget={budget}"], stdout=subprocess.PIPE)
+        *_, user, system, seconds = np.subtract(os.times(), before)
         found = {bytes.fromhex(finding["key"]) for finding in json.loads(run.stdout)["findings"]}
         right = Counter(8 * len(key) for key in found.intersection(keys))
         self.wrong += (wrong := len(found.difference(keys)))
         print(
             f"image at {rate:.0%} to {ground}: {right[128]} AES-128 and {right[256]} AES-256 of "
-            f"{self._keys} each, {wrong} wrong, {time.monotonic() - started:.1f} s, "
-            f"CPU {_children_cpu() - used:.1f} s",
+            f"{self._keys} each, {wrong} wrong, {seconds:.1f} s, CPU {user + system:.1f} s",
             flush=True,
         )
         return [
@@ -87,7 +88,7 @@ class Trials:
             write_mixed(background, IMAGE_SIZE)
         data, share = bytearray(background.read_bytes()), IMAGE_SIZE // len(keys)
         for index, key in enumerate(keys):
-            stored = to_bytes(schedule_of(key))
+            stored = expand_key(key)
             start = index * share + int(self._random.integers(share - len(stored)))
             data[start : start + len(stored)] = stored
         warm.write_bytes(data)
@@ -97,11 +98,6 @@ class Trials:
 
     def _seed(self) -> int:
         return int(self._random.integers(1 << 63))
-
-
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def figures(trials: Trials) -> None:
@@ -140,7 +136,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("recovery-curve.png"))
     options = parser.parse_args()
     # Compiling is no part of any figure.
-    recover(to_bytes(schedule_of(bytes(range(32)))))
+    recover(expand_key(bytes(range(32))))
     with tempfile.TemporaryDirectory() as folder:
         trials = Trials(Path(folder), options.keys)
         if options.what == "curve":

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scan_images
-from benchmarks.timing import BIN, time_command
-from keytrace.scanners.structures.aes.schedule import schedule_of, to_bytes
+from benchmarks.timing import BIN, Timing, time_command
+from keytrace.scanners.structures.aes.schedule import expand_key
 
 KEY = np.random.default_rng(2).bytes(32)
 SLICE = 256 << 20
@@ -29,11 +29,8 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Timing):
     size: int
-    seconds: float
-    cpu_seconds: float
-    memory: int
 
     @property
     def speed(self) -> float:
@@ -51,7 +48,7 @@ class Bench:
         """The fastest of the runs."""
         timings = (time_command(command, status, **environment) for _ in range(self.repeats))
         best = min(timings, key=lambda timing: timing.seconds)
-        return Run(size, best.seconds, best.cpu_seconds, best.memory)
+        return Run(**vars(best), size=size)
 
     def scan(self, image: Path, *, keyed: bool, leak: bool = False, **environment: str) -> Run:
         command = [str(BIN / "keytrace"), "scan", str(image), "--json"]
@@ -106,7 +103,7 @@ def compare_with_peers(bench: Bench, image: Path, part: Path) -> dict[bool, Run]
 
 
 def look_for_cliffs(bench: Bench, image: Path, usual: dict[bool, Run]) -> None:
-    schedule = to_bytes(schedule_of(KEY))
+    schedule = expand_key(KEY)
     # Name, the bytes that repeat, and whether it is a leak without and with the key.
     cases = [
         ("random", np.random.default_rng(3).bytes(16 << 20), False, False),

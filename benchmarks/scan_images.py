@@ -10,8 +10,9 @@ import numpy as np
 
 import keytrace
 from keytrace.scanners.images import Image
+from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Problems
-from keytrace.scanners.images.storage import FileStorage, StoredExtent
+from keytrace.scanners.images.storage import FileStorage
 
 PAGE = 4096
 RUN = 16 * PAGE
@@ -68,7 +69,7 @@ def scan_tenfold(path: str, key_file: str) -> None:
     with Path(path).open("rb") as file:
         problems = Problems(path)
         storage = FileStorage(file.fileno(), size, problems)
-        extents = (StoredExtent(storage, 0, size, copy * size) for copy in range(10))
+        extents = (Extent(storage, 0, size, copy * size) for copy in range(10))
         image = Image(path, "raw", extents, 10 * size, problems.messages)
         result = keytrace.scan(image, [keytrace.read_key_file(key_file)])
     if result.verdict != "clean":

@@ -4,32 +4,28 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from keytrace.errors import KeytraceError
-from keytrace.model.scan_result import ImageReport, ScanResult, SecretReport
+from keytrace.model.scan_result import ScanResult, SecretReport
 from keytrace.model.secret import Secret
 from keytrace.model.verdict import decide
 from keytrace.scanners.engine.listing import MAX_FINDINGS, Listing
-from keytrace.scanners.engine.pipeline import Pipeline, Progress, Search
-from keytrace.scanners.images import Image, image_from_bytes, open_image
+from keytrace.scanners.engine.pipeline import ImageSource, Progress, Search, run_searches
+from keytrace.scanners.images import Image
 from keytrace.scanners.known.information import is_distinctive
 from keytrace.scanners.known.markers import MarkerSearch
+from keytrace.scanners.known.readings import aes_keys, readings
 from keytrace.scanners.known.search import SecretSearch
-from keytrace.scanners.structures.aes.search import ScheduleSearch
+from keytrace.scanners.structures.aes.intact.search import ScheduleSearch
 from keytrace.scanners.structures.der import DerSearch
 from keytrace.scanners.verdict import READ_WHOLE, scan_grounds
 
 MAX_VALUE_SIZE = 8192
-# Enough context for a chain of scattered words, and for the head of a 16384-bit RSA key.
-_MIN_MARGIN = 4096
-# More threads than this outrun any disk, and only cost memory.
-_MAX_DEFAULT_THREADS = 8
 
 
 def scan(
-    image: str | os.PathLike[str] | bytes | Image,
+    image: ImageSource,
     secrets: Sequence[Secret] = (),
     *,
     markers: Mapping[str, bytes] | None = None,
@@ -61,32 +57,25 @@ def scan(
     secret_search = SecretSearch(distinctive, listing) if distinctive else None
     marker_search = MarkerSearch(markers) if markers else None
     by_pattern = [search for search in (secret_search, marker_search) if search]
+    aes_names = [(key, s.name) for s in distinctive for key in aes_keys(s).values()]
+    names = {reading.value: s.name for s in distinctive for reading in readings(s)}
     searches: list[Search] = [
         *by_pattern,
-        ScheduleSearch(distinctive, listing, show_keys),
-        DerSearch(distinctive, listing, show_keys),
+        ScheduleSearch(aes_names, listing, show_keys),
+        DerSearch(names, listing, show_keys),
     ]
-    pipeline = Pipeline(
-        searches,
-        margin=max([_MIN_MARGIN, *(2 * search.longest_pattern for search in by_pattern)]),
-        threads=threads or min(len(os.sched_getaffinity(0)), _MAX_DEFAULT_THREADS),
+    margin = max((2 * search.longest_pattern for search in by_pattern), default=0)
+    report = run_searches(
+        image, searches, raw=raw, progress=progress, margin=margin, threads=threads
     )
-    with _opened(image, raw) as opened:
-        pipeline.run(opened, progress)
 
-    report = ImageReport(
-        path=opened.path,
-        format=opened.format,
-        bytes_scanned=pipeline.bytes_read,
-        problems=[*opened.problems, *pipeline.problems],
-    )
     searched = secret_search.reports() if secret_search else {}
     reports = [searched.get(s.name, SecretReport(name=s.name, distinctive=False)) for s in secrets]
-    findings = [finding.model_copy(update={"image": opened.path}) for finding in listing.findings]
+    findings = [finding.model_copy(update={"image": report.path}) for finding in listing.findings]
     findings.sort(key=lambda finding: (finding.layer, finding.address))
     verdict, reason = decide(scan_grounds([report], reports, findings), READ_WHOLE)
     if symbols:
-        report.owner_problem = name_owners(findings, opened.path, Path(symbols), secrets, raw=raw)
+        report.owner_problem = name_owners(findings, report.path, Path(symbols), secrets, raw=raw)
     counts = marker_search.counts if marker_search else {}
     return ScanResult(
         verdict=verdict,
@@ -97,16 +86,6 @@ def scan(
         findings_omitted=listing.omitted,
         markers={name: dict(by_layer) for name, by_layer in counts.items()},
     )
-
-
-def _opened(
-    image: str | os.PathLike[str] | bytes | Image, raw: bool
-) -> AbstractContextManager[Image]:
-    if isinstance(image, Image):
-        return nullcontext(image)
-    if isinstance(image, bytes):
-        return nullcontext(image_from_bytes(image, "memory", raw=raw))
-    return open_image(image, raw=raw)
 
 
 def _validate(

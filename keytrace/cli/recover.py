@@ -11,7 +11,7 @@ from keytrace.model.exit_status import status_of
 from keytrace.text import printable
 
 if TYPE_CHECKING:
-    from keytrace.scanners.recovery.result import Recovery
+    from keytrace.scanners.structures.aes.recovery.result import Recovery
 
 
 def recover(
@@ -31,7 +31,7 @@ def recover(
     Exits with 1 if a key was recovered, 0 if no schedule was found, 2 if it could not run and 3 if
     it gave up, or decay may have hidden a schedule.
     """
-    from keytrace.scanners.recovery.recover import recover as recover_keys
+    from keytrace.scanners.structures.aes.recovery.recover import recover as recover_keys
 
     with Progress(image) as progress:
         result = recover_keys(image, budget=budget, decay=decay, raw=raw, progress=progress.update)

@@ -13,6 +13,7 @@ from keytrace.scanners.images.segments import Segment
 from keytrace.scanners.images.storage import Storage
 
 _BITMAP_DUMP, _LIVE_BITMAP_DUMP = 5, 6
+_PAGE = 4096
 
 
 class _StorageLayer(interfaces.layers.DataLayerInterface):  # type: ignore[misc]
@@ -49,7 +50,7 @@ def crash_dump_segments(dump: Storage) -> tuple[list[Segment], bool]:
     context.config["memory.base_layer"] = "file"
     layer = _with_live_dumps(kind)(context, "memory", "memory")
     # A bitmap's header is signed FDMP in a full dump, and SDMP in a summary.
-    signature = dump.read(layer.headerpages * 4096, 4)
+    signature = dump.read(layer.headerpages * _PAGE, 4)
     return _segments(layer), layer.dump_type != _BITMAP_DUMP or signature == b"FDMP"
 
 
@@ -58,16 +59,27 @@ def _with_live_dumps(kind: Any) -> Any:
 
     class Layer(kind):  # type: ignore[misc]
         supported_dumptypes = (*kind.supported_dumptypes, _LIVE_BITMAP_DUMP)
-        dump_type: int
 
-        def _load_segments(self) -> None:
-            if self.dump_type == _LIVE_BITMAP_DUMP:
-                self.dump_type = _BITMAP_DUMP
-            super()._load_segments()
+        @property
+        def dump_type(self) -> int:
+            return _BITMAP_DUMP if self._declared == _LIVE_BITMAP_DUMP else self._declared
+
+        @dump_type.setter
+        def dump_type(self, declared: int) -> None:
+            self._declared = declared
 
     return Layer
 
 
 def _segments(layer: Any) -> list[Segment]:
-    """`mapping` would stop at the last segment listed, which need not be the highest."""
-    return [(int(offset), int(size), int(address)) for address, offset, size, _ in layer._segments]
+    if layer.dump_type == _BITMAP_DUMP:
+        mapped = layer.mapping(0, layer.maximum_address + 1, ignore_errors=True)
+        return [(int(offset), int(size), int(address)) for address, size, offset, *_ in mapped]
+    # `mapping` takes the runs to be in order and apart, which those in a header need not be.
+    listed = layer.get_header().PhysicalMemoryBlockBuffer
+    listed.Run.count = listed.NumberOfRuns
+    segments, offset = [], layer.headerpages * _PAGE
+    for run in listed.Run:
+        segments.append((offset, size := int(run.PageCount) * _PAGE, int(run.BasePage) * _PAGE))
+        offset += size
+    return segments

@@ -7,6 +7,7 @@ import numpy as np
 
 from keytrace.scanners.decay.pattern import PAGE
 from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.engine.pipeline import Progress
 from keytrace.scanners.images import Extent, Image
 
 _BLOCK = 1 << 20
@@ -14,17 +15,19 @@ _BLOCK = 1 << 20
 _RAM_LAYERS = ("", "virtual")
 
 
-def ram_extents(image: Image) -> Iterator[Extent]:
-    return (extent for extent in image.extents if extent.layer in _RAM_LAYERS)
-
-
-def blocks(extent: Extent) -> Iterator[tuple[int, Array, slice]]:
-    """The first page frame, the bytes of whole pages, and the part of them that was read."""
-    address, end = extent.address, extent.address + extent.size
-    while address < end:
-        frame, lead = divmod(address, PAGE)
-        read = slice(lead, min(_BLOCK, lead + end - address))
-        data = np.zeros(read.stop + -read.stop % PAGE, np.uint8)
-        extent.read_into(address - extent.address, data.data[read])
-        yield frame, data, read
-        address += read.stop - lead
+def ram_blocks(
+    image: Image, progress: Progress | None
+) -> Iterator[tuple[Extent, int, Array, slice]]:
+    """The extent, the first page frame, the bytes of whole pages, and the part that was read."""
+    done = 0
+    for extent in image.extents:
+        address, end = extent.address, extent.address + extent.size
+        while address < end and extent.layer in _RAM_LAYERS:
+            frame, lead = divmod(address, PAGE)
+            read = slice(lead, min(_BLOCK, lead + end - address))
+            data = np.zeros(read.stop + -read.stop % PAGE, np.uint8)
+            extent.read_into(address - extent.address, data.data[read])
+            yield extent, frame, data, read
+            address, done = address + read.stop - lead, done + read.stop - lead
+            if progress:
+                progress(done, image.size)

@@ -3,10 +3,10 @@
 
 import json
 import os
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, Field
 
 from keytrace.errors import KeytraceError
 from keytrace.model.scan_result import ImageReport
@@ -20,7 +20,7 @@ from keytrace.scanners.decay.regions import (
     ground_states,
 )
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.pipeline import Progress
+from keytrace.scanners.engine.pipeline import Progress, image_report
 from keytrace.scanners.images import open_image
 
 Memory = Literal["intact", "decayed", "scrambled", "cleared", "overwritten"]
@@ -52,12 +52,8 @@ class Measurement(BaseModel):
     one_to_zero: float | None
     zero_to_one: float | None
     regions: list[Region]
-    _records: Array = PrivateAttr()
-
-    @property
-    def records(self) -> Array:
-        """A PAGE_RECORD for each page. They are no part of the JSON."""
-        return self._records
+    records: Any = Field(None, exclude=True, repr=False)
+    """An array with a PAGE_RECORD for each page. It is no part of the JSON."""
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(), indent=2)
@@ -88,25 +84,19 @@ def measure_decay(
     memory, reason = _diagnose(pattern, counts, filled)
     is_measured = memory in ("intact", "decayed") and not opened.problems
     fall, rise = flip_rates(pattern) if len(pattern) else (None, None)
-    measurement = Measurement(
+    return Measurement(
         verdict="measured" if is_measured else "inconclusive",
         memory=memory,
         reason=" ".join([reason, *opened.problems]),
-        image=ImageReport(
-            path=opened.path,
-            format=opened.format,
-            bytes_scanned=len(records) * PAGE,
-            problems=opened.problems,
-        ),
+        image=image_report(opened, len(records) * PAGE),
         seed=seed,
         pages={content.name.lower(): counts[content] for content in Content},
         overwritten=1 - len(pattern) / max(filled, len(pattern), 1),
         one_to_zero=fall,
         zero_to_one=rise,
         regions=find_regions(pattern),
+        records=records,
     )
-    measurement._records = records
-    return measurement
 
 
 def _diagnose(pattern: Array, counts: list[int], filled: int) -> tuple[Memory, str]:

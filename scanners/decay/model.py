@@ -15,7 +15,7 @@ from keytrace.errors import KeytraceError
 from keytrace.scanners.decay.pattern import GAMMA, PAGE, PAGE_WORDS, checked_seed, mix
 from keytrace.scanners.decay.regions import Region
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel
+from keytrace.scanners.jit import compiled, inline
 
 inline(mix)
 
@@ -80,7 +80,7 @@ def _spread(limit: np.uint64, digit: int) -> np.uint64:
     return np.uint64(0) - (limit >> np.uint64(digit) & np.uint64(1))
 
 
-@kernel
+@compiled
 def _flip(words: Array, first: np.uint64, seed: np.uint64, fall: Array, rise: Array) -> None:
     """A bit flips if a random number of its own is below its limit.
 

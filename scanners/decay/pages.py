@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.decay.blocks import blocks, ram_extents
+from keytrace.scanners.decay.blocks import ram_blocks
 from keytrace.scanners.decay.pattern import PAGE, PAGE_WORDS, pattern_pages
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, popcount
 from keytrace.scanners.engine.pipeline import Progress
 from keytrace.scanners.images import Image
+from keytrace.scanners.jit import compiled, inline, popcount
 
 PAGE_BITS = 8 * PAGE
 PAGE_RECORD = np.dtype(
@@ -37,18 +37,14 @@ class Content(IntEnum):
 
 def read_pages(image: Image, seed: int, progress: Progress | None = None) -> Array:
     """A record for each whole page of RAM, by address."""
-    pattern, found, done = pattern_pages(seed), [np.empty(0, PAGE_RECORD)], 0
-    for extent in ram_extents(image):
-        for frame, data, read in blocks(extent):
-            first, end = -(-read.start // PAGE), read.stop // PAGE
-            words = data.view("<u8").reshape(-1, PAGE_WORDS)[first:end]
-            records = np.zeros(len(words), PAGE_RECORD)
-            records["frame"] = np.arange(frame + first, frame + end)
-            _classify(words, pattern, records)
-            found.append(records)
-            done += read.stop - read.start
-            if progress:
-                progress(done, image.size)
+    pattern, found = pattern_pages(seed), [np.empty(0, PAGE_RECORD)]
+    for _, frame, data, read in ram_blocks(image, progress):
+        first, end = -(-read.start // PAGE), read.stop // PAGE
+        words = data.view("<u8").reshape(-1, PAGE_WORDS)[first:end]
+        records = np.zeros(len(words), PAGE_RECORD)
+        records["frame"] = np.arange(frame + first, frame + end)
+        _classify(words, pattern, records)
+        found.append(records)
     pages = np.concatenate(found)
     return np.asarray(pages[np.argsort(pages["frame"], kind="stable")])
 
@@ -82,7 +78,7 @@ def _is_partly_overwritten(seen: Array, true: Array) -> bool:
     return weakest < _SECTOR_GONE and strongest > _SECTOR_PLAIN
 
 
-@kernel
+@compiled
 def _classify(words: Array, pattern: Array, records: Array) -> None:
     for page in range(len(words)):
         seen, record = words[page], records[page]

@@ -22,7 +22,7 @@ GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(state: Any) -> Any:
-    """SplitMix64's output function, for unsigned arrays and for kernels."""
+    """SplitMix64's output function, for unsigned arrays and for compiled code."""
     state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return state ^ state >> np.uint64(31)

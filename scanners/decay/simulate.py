@@ -6,9 +6,10 @@ from typing import BinaryIO
 
 from keytrace.errors import KeytraceError
 from keytrace.model.scan_result import ImageReport
-from keytrace.scanners.decay.blocks import blocks, ram_extents
+from keytrace.scanners.decay.blocks import ram_blocks
 from keytrace.scanners.decay.model import DecayModel, decay_pages
-from keytrace.scanners.engine.pipeline import Progress
+from keytrace.scanners.decay.pattern import PAGE
+from keytrace.scanners.engine.pipeline import Progress, image_report
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.formats.lime import range_header
 
@@ -25,16 +26,11 @@ def simulate_decay(
     """A raw dump stays raw. Any other becomes a LiME file, which keeps its RAM's addresses."""
     written = 0
     with open_image(image, raw=raw) as opened:
-        for extent in ram_extents(opened):
-            if opened.format != "raw":
+        for extent, frame, data, read in ram_blocks(opened, progress):
+            if opened.format != "raw" and frame * PAGE + read.start == extent.address:
                 output.write(range_header(extent.address, extent.size))
-            for frame, data, read in blocks(extent):
-                decay_pages(data, frame, model, seed)
-                written += output.write(data.data[read])
-                if progress:
-                    progress(written, opened.size)
+            decay_pages(data, frame, model, seed)
+            written += output.write(data.data[read])
     if not written:
         raise KeytraceError(" ".join([f"{opened.path} holds no RAM to decay.", *opened.problems]))
-    return ImageReport(
-        path=opened.path, format=opened.format, bytes_scanned=written, problems=opened.problems
-    )
+    return image_report(opened, written)

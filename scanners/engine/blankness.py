@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Noticing an image that holds nothing, in which no key could have been found."""
 
-from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.buffer import SpanBuffer
 from keytrace.scanners.images.source import FILE_LAYER
 
 _BLANK = {
@@ -12,7 +12,7 @@ _BLANK = {
 
 
 class Blankness:
-    """Headers and notes do not count. It stops looking at the first batch that holds data."""
+    """Headers and notes do not count. It stops looking at the first buffer that holds data."""
 
     def __init__(self) -> None:
         self._extremes = frozenset[int]()
@@ -22,14 +22,14 @@ class Blankness:
         """What a blank image holds, or None for any other."""
         return _BLANK.get(self._extremes)
 
-    def examine(self, batch: Batch) -> set[int]:
+    def examine(self, buffer: SpanBuffer) -> set[int]:
         extremes: set[int] = set()
         if self.content:
-            for layer, segment in zip(batch.layers(), batch.segments, strict=True):
+            for layer, segment in zip(buffer.layers(), buffer.segments, strict=True):
                 if layer != FILE_LAYER and len(extremes) < 2:
-                    data = batch.data[segment["start"] : segment["end"]]
+                    data = buffer.data[segment["start"] : segment["end"]]
                     extremes |= {int(data.min()), int(data.max())}
         return extremes
 
-    def collect(self, batch: Batch, extremes: set[int], /) -> None:
+    def collect(self, buffer: SpanBuffer, extremes: set[int], /) -> None:
         self._extremes |= extremes

@@ -24,6 +24,3 @@ class Listing:
         """List a finding. Its group is its kind unless another is given."""
         self.findings.append(finding)
         self._listed[finding.kind if group is None else group] += 1
-
-    def omit(self, count: int) -> None:
-        self.omitted += count

@@ -17,7 +17,7 @@ import numpy as np
 from keytrace.scanners.images import Extent
 
 MAX_SPANS = 1024
-"""In one batch."""
+"""In one buffer."""
 MAX_WAITING_BYTES = 64 << 20
 _SCRAP_OVERHEAD = 1024
 
@@ -125,7 +125,7 @@ class Seams:
             self._close(scrap)
 
     def take(self, capacity: int, *, everything: bool = False) -> Iterator[list[Span]]:
-        """The spans that are ready, in full batches unless `everything` is wanted."""
+        """The spans that are ready, in full buffers unless `everything` is wanted."""
         least = 1 if everything else MAX_SPANS
         while self._ready_bytes >= capacity or len(self._ready) >= least:
             spans: list[Span] = []

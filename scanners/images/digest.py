@@ -8,18 +8,13 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.source import BLOCK_SIZE, Source, StoredSource, StreamSource
 
 _ALGORITHMS = ("sha512", "sha384", "sha256", "sha224", "sha1", "md5", "sha3-512", "sha3-256")
 _LONGEST_DIGEST_FILE = 4096
-
-
-class _Digest(Protocol):
-    def update(self, data: bytes | bytearray, /) -> None: ...
-    def hexdigest(self) -> str: ...
 
 
 def watch_digest(path: str, wrappers: tuple[str, ...], source: Source) -> Iterator[Extent]:
@@ -39,7 +34,7 @@ def watch_digest(path: str, wrappers: tuple[str, ...], source: Source) -> Iterat
     return iter(())
 
 
-def _compare(digest_file: Path, digest: _Digest, source: Source) -> Iterator[Extent]:
+def _compare(digest_file: Path, digest: Any, source: Source) -> Iterator[Extent]:
     if isinstance(source, StoredSource):
         for offset in range(0, source.size, BLOCK_SIZE):
             digest.update(source.storage.read(offset, BLOCK_SIZE))

@@ -3,25 +3,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+
+from keytrace.scanners.images.storage import MemoryStorage, Storage
 
 
-class Extent(Protocol):
-    """A run of bytes at consecutive addresses."""
+@dataclass(frozen=True, slots=True)
+class Extent(Storage):
+    """A run of bytes at consecutive addresses, which lies at `start` in a storage."""
 
-    @property
-    def address(self) -> int:
-        """Physical where the format has addresses, else a file offset."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def layer(self) -> str:
-        """The address space: "" for the main one, or a name such as "hibernation"."""
+    storage: Storage
+    start: int
+    size: int
+    address: int = 0
+    """Physical where the format has addresses, else a file offset."""
+    layer: str = ""
+    """The address space: "" for the main one, or a name such as "hibernation"."""
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         """Fill all of the buffer. Safe from several threads, until the image is closed."""
+        self.storage.read_into(self.start + offset, buffer.cast("B"))
+
+
+def extent_of(data: bytes | bytearray, address: int, layer: str = "") -> Extent:
+    return Extent(MemoryStorage(data), 0, len(data), address, layer)
 
 
 @dataclass

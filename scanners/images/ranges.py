@@ -9,8 +9,8 @@ from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.source import BLOCK_SIZE, Source
 from keytrace.scanners.images.storage import Storage
 
-_HEADER = struct.Struct("<8sQQ8x")
-HEADER_SIZE = _HEADER.size
+HEADER = struct.Struct("<8sQQ8x")
+HEADER_SIZE = HEADER.size
 
 
 class Range(NamedTuple):
@@ -21,12 +21,8 @@ class Range(NamedTuple):
 def parse_range(header: bytes | bytearray, signature: bytes) -> Range | None:
     if len(header) < HEADER_SIZE:
         return None
-    found, start, end = _HEADER.unpack(header)
+    found, start, end = HEADER.unpack(header)
     return Range(start, end + 1 - start) if found == signature and start <= end else None
-
-
-def pack_range(signature: bytes, address: int, size: int) -> bytes:
-    return _HEADER.pack(signature, address, address + size - 1)
 
 
 def ranges(source: Source, signature: bytes) -> Iterator[Range]:

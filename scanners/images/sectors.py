@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.source import BLOCK_SIZE, StoredSource
-from keytrace.scanners.images.storage import Storage, StoredExtent
+from keytrace.scanners.images.storage import Storage
 
 SECTOR = 512
 
@@ -23,10 +24,10 @@ class SectorWatch(Storage):
         self._seen: list[tuple[int, int]] = []
         self.size = source.size
 
-    def take_all(self, address: int = 0) -> Iterator[StoredExtent]:
+    def take_all(self, address: int = 0) -> Iterator[Extent]:
         self._source.position = self.size
         if self.size:
-            yield StoredExtent(self, 0, self.size, address)
+            yield Extent(self, 0, self.size, address)
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         self._source.storage.read_into(offset, buffer)

@@ -4,9 +4,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.image import Extent, extent_of
 from keytrace.scanners.images.problems import Problems
-from keytrace.scanners.images.storage import Storage, StoredExtent, extent_of
+from keytrace.scanners.images.storage import Storage
 
 BLOCK_SIZE = 2 << 20
 """The most that an extent holds in memory."""
@@ -77,7 +77,7 @@ class StoredSource(Source):
         size = min(size, self.storage.size - start)
         if size > 0:
             self.position += size
-            yield StoredExtent(self.storage, start, size, address, layer)
+            yield Extent(self.storage, start, size, address, layer)
 
 
 def stored(source: Source) -> StoredSource:

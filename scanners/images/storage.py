@@ -4,7 +4,6 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 
 from keytrace.scanners.images.problems import Problems
@@ -14,6 +13,7 @@ _BLANK_STEP = 1 << 20
 
 
 class Storage(ABC):
+    __slots__ = ()
     size: int
 
     @abstractmethod
@@ -33,32 +33,6 @@ class Storage(ABC):
         return all(block == bytes(len(block)) for block in blocks)
 
 
-@dataclass(frozen=True, slots=True)
-class StoredExtent:
-    """The extent that lies at `start` in a storage."""
-
-    storage: Storage
-    start: int
-    size: int
-    address: int
-    layer: str = ""
-
-    def read_into(self, offset: int, buffer: memoryview) -> None:
-        self.storage.read_into(self.start + offset, buffer.cast("B"))
-
-
-class StorageSlice(Storage):
-    """At most `size` bytes of another storage, from `start` on."""
-
-    def __init__(self, whole: Storage, start: int, size: int) -> None:
-        self._whole = whole
-        self._start = start
-        self.size = min(size, whole.size - start)
-
-    def read_into(self, offset: int, buffer: memoryview) -> None:
-        self._whole.read_into(self._start + offset, buffer)
-
-
 class MemoryStorage(Storage):
     def __init__(self, data: bytes | bytearray) -> None:
         self._data = memoryview(data)
@@ -66,10 +40,6 @@ class MemoryStorage(Storage):
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
         buffer[:] = self._data[offset : offset + len(buffer)]
-
-
-def extent_of(data: bytes | bytearray, address: int, layer: str = "") -> StoredExtent:
-    return StoredExtent(MemoryStorage(data), 0, len(data), address, layer)
 
 
 class FileStorage(Storage):

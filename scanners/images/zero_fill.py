@@ -12,20 +12,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keytrace.scanners.images.storage import StoredExtent
+from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.physical import PAGE_SIZE, PhysicalMemory, Unreadable
 
 if TYPE_CHECKING:
-    from keytrace.scanners.owners.vmcoreinfo import Vmcoreinfo
+    from keytrace.scanners.images.vmcoreinfo import Vmcoreinfo
 
 SHORTEST_TAIL = 1 << 20
 """Linux keeps its first tables at the top of RAM, which leaves only a few pages of zeros there."""
 
-_PAGE = 4096
 _SECTION_SIZE, _SECTION_FLAGS = 128 << 20, 0x3F
 _MOST_KERNELS = 16
 
 
-def filled_tails(ranges: Sequence[StoredExtent]) -> list[range]:
+def filled_tails(ranges: Sequence[Extent]) -> list[range]:
     """The addresses of the zeros at the ends of ranges that cannot be shown to be idle RAM."""
     tails = [tail for tail in map(_zero_tail, ranges) if len(tail) >= SHORTEST_TAIL]
     if not tails:
@@ -37,23 +37,22 @@ def filled_tails(ranges: Sequence[StoredExtent]) -> list[range]:
     return [tail for tail in tails if tail.start not in starts]
 
 
-def _zero_tail(extent: StoredExtent) -> range:
+def _zero_tail(extent: Extent) -> range:
     end = extent.size
     while end:
         start = max(0, end - SHORTEST_TAIL)
-        block = extent.storage.read(extent.start + start, end - start)
+        block = extent.read(start, end - start)
         if block != bytes(len(block)):
             end = start + len(block.rstrip(b"\0"))
             break
         end = start
-    return range(extent.address + end + -end % _PAGE, extent.address + extent.size)
+    return range(extent.address + end + -end % PAGE_SIZE, extent.address + extent.size)
 
 
-def _in_use(ranges: Sequence[StoredExtent], tails: list[range]) -> list[range] | None:
+def _in_use(ranges: Sequence[Extent], tails: list[range]) -> list[range] | None:
     """The tails that a kernel in the image holds data in. None if there is none to ask."""
     # Only an image with such a tail pays for importing drgn.
-    from keytrace.scanners.owners.memory import PhysicalMemory, Unreadable
-    from keytrace.scanners.owners.vmcoreinfo import Vmcoreinfo
+    from keytrace.scanners.images.vmcoreinfo import vmcoreinfos_in
 
     memory = PhysicalMemory(ranges)
 
@@ -62,10 +61,8 @@ def _in_use(ranges: Sequence[StoredExtent], tails: list[range]) -> list[range] |
             raise Unreadable
         return memory.read(address, size)
 
-    pages = (memory.read(at, _PAGE) for at in memory.pages_starting_with(b"OSRELEAS"))
-    texts = dict.fromkeys(page.partition(b"\0")[0].decode("ascii", "replace") for page in pages)
     answers = []
-    for info in map(Vmcoreinfo, list(texts)[:_MOST_KERNELS]):
+    for info in vmcoreinfos_in(memory)[:_MOST_KERNELS]:
         # drgn rejects a VMCOREINFO that is incomplete, or of an earlier boot, in many ways.
         with suppress(Exception):
             read = info.program(read_outside_tails).read
@@ -78,8 +75,8 @@ def _in_use(ranges: Sequence[StoredExtent], tails: list[range]) -> list[range] |
 def _holds_data(info: "Vmcoreinfo", read: Callable[[int, int], bytes], tail: range) -> bool:
     """Whether any of these pages belongs to a process, a file or a slab cache."""
     size = int(info.get("SIZE(page)"))
-    per_section = _SECTION_SIZE // _PAGE
-    frames = range(-(-tail.start // _PAGE), tail.stop // _PAGE)
+    per_section = _SECTION_SIZE // PAGE_SIZE
+    frames = range(-(-tail.start // PAGE_SIZE), tail.stop // PAGE_SIZE)
     for section in range(frames.start // per_section, -(-frames.stop // per_section)):
         if not (pages := _page_array(info, read, section)):
             continue
@@ -108,7 +105,7 @@ def _page_array(info: "Vmcoreinfo", read: Callable[[int, int], bytes], section: 
         return int.from_bytes(read(address, 8), "little")
 
     size = int(info.get("SIZE(mem_section)"))
-    root, index = divmod(section, _PAGE // size)
+    root, index = divmod(section, PAGE_SIZE // size)
     if not (sections := pointer(int(info.get("SYMBOL(mem_section)"), 16) + 8 * root)):
         return 0
     field = int(info.get("OFFSET(mem_section.section_mem_map)"))

@@ -8,8 +8,8 @@ import numpy as np
 
 from keytrace.errors import KeytraceError
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
-from keytrace.scanners.engine.compiled import kernel, load8
+from keytrace.scanners.engine.buffer import SpanBuffer
+from keytrace.scanners.jit import compiled, load8
 from keytrace.scanners.known import sieve
 from keytrace.scanners.known.sieve import Sieve, entries_at
 
@@ -35,14 +35,16 @@ class MarkerSearch:
         self._sieve, order = sieve.build(grams, _GRAM, _STRIDE)
         self._entries = entries[order]
 
-    def examine(self, batch: Batch) -> Array:
-        counts = np.zeros((len(batch.segments), len(self.counts)), np.int64)
-        hits = sieve.sift(self._sieve, batch)
-        _count(batch.data, hits, batch.segments, self._sieve, self._entries, self._content, counts)
+    def examine(self, buffer: SpanBuffer) -> Array:
+        counts = np.zeros((len(buffer.segments), len(self.counts)), np.int64)
+        hits = sieve.sift(self._sieve, buffer)
+        _count(
+            buffer.data, hits, buffer.segments, self._sieve, self._entries, self._content, counts
+        )
         return counts
 
-    def collect(self, batch: Batch, counts: Array) -> None:
-        for layer, row in zip(batch.layers(), counts.tolist(), strict=True):
+    def collect(self, buffer: SpanBuffer, counts: Array) -> None:
+        for layer, row in zip(buffer.layers(), counts.tolist(), strict=True):
             for by_layer, count in zip(self.counts.values(), row, strict=True):
                 by_layer[layer] += count
 
@@ -62,7 +64,7 @@ def _choose_window(name: str, value: bytes) -> int:
     return max(windows, key=lambda offset: len(set(windows[offset])))
 
 
-@kernel
+@compiled
 def _count(
     data: Array,
     hits: Array,

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import (
+from keytrace.scanners.jit import (
+    compiled,
     inline,
-    kernel,
     load8,
     load64,
     popcount,
     subroutine,
     trailing_zeros,
 )
+from keytrace.scanners.known.catalog import DECOY, DERIVED, OWN, Index, Patterns, bits_in
 from keytrace.scanners.known.chance import MAX_FLIPPED_SHARE
 from keytrace.scanners.known.pieces import note_word
 from keytrace.scanners.known.prose import NOTHING, TELLING, judge_part
 from keytrace.scanners.known.sieve import entries_at, may_begin, positions_of
-from keytrace.scanners.known.table import DECOY, DERIVED, OWN, Index, Patterns
 from keytrace.scanners.known.tally import (
     DERIVED_VALUE,
     FRAGMENT,
@@ -33,7 +33,7 @@ from keytrace.scanners.known.tally import (
 )
 
 
-@kernel
+@compiled
 def match(
     data: Array, hits: Array, segments: Array, index: Index, patterns: Patterns, tally: Tally
 ) -> None:
@@ -113,15 +113,10 @@ def _run_end(data: Array, content: Array, shift: int, position: int, limit: int)
 
 
 @inline
-def _bits(patterns: Patterns, start: int, end: int) -> Any:
-    return patterns.bits_before[end] - patterns.bits_before[start]
-
-
-@inline
 def _judge_whole(segment: Any, patterns: Patterns, tally: Tally, number: int, origin: int) -> bool:
     """Record a whole match, and return whether it is a finding."""
     form = patterns.forms[number]
-    bits = _bits(patterns, form.start, form.start + form.length)
+    bits = bits_in(patterns, form.start, form.start + form.length)
     if bits < min(form.whole_bits, tally.needed + patterns.fragment_cost[form.start]):
         return False
     if form.role != DERIVED:
@@ -155,14 +150,16 @@ def _compare(
     if end - start == form.length and _judge_whole(segment, patterns, tally, number, origin):
         return
 
-    while not _bits(patterns, start + shift, start + shift + 1):
+    while not bits_in(patterns, start + shift, start + shift + 1):
         start += 1
-    while not _bits(patterns, end + shift - 1, end + shift):
+    while not bits_in(patterns, end + shift - 1, end + shift):
         end -= 1
     score = -np.inf
-    if _bits(patterns, start + shift, end + shift) >= form.min_fragment_bits:
+    if bits_in(patterns, start + shift, end + shift) >= form.min_fragment_bits:
         for first in range(start + shift, end + shift):
-            score = max(score, _bits(patterns, first, end + shift) - patterns.fragment_cost[first])
+            score = max(
+                score, bits_in(patterns, first, end + shift) - patterns.fragment_cost[first]
+            )
     run, sort, is_finding = end - start, FRAGMENT, score >= tally.needed
     if form.prose:
         grade, start, end = judge_part(
@@ -189,11 +186,11 @@ def _compare(
 @subroutine
 def _flipped(data: Array, patterns: Patterns, form: Any, origin: int) -> tuple[float, int]:
     """The score of the whole form with its wrong bits paid for, and their number."""
-    bits = _bits(patterns, form.start, form.start + form.length)
+    bits = bits_in(patterns, form.start, form.start + form.length)
     errors = 0
     for offset in range(form.length):
         position = form.start + offset
-        if _bits(patterns, position, position + 1):
+        if bits_in(patterns, position, position + 1):
             errors += popcount(load8(data, origin + offset) ^ load8(patterns.content, position))
         if errors > MAX_FLIPPED_SHARE * bits:
             return -np.inf, 0

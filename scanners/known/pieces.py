@@ -4,7 +4,8 @@
 from typing import Any
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import load8, subroutine
+from keytrace.scanners.jit import load8, subroutine
+from keytrace.scanners.known.catalog import Patterns
 from keytrace.scanners.known.chance import (
     GAP_COSTS,
     JOINT_COST,
@@ -13,7 +14,6 @@ from keytrace.scanners.known.chance import (
     NEXT_WORD_COST,
     OTHER_HALF_COST,
 )
-from keytrace.scanners.known.table import Patterns
 from keytrace.scanners.known.tally import RECENT_PIECES, SCATTERED, Tally, offer
 
 

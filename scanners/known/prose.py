@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, load8, subroutine
+from keytrace.scanners.jit import inline, load8, subroutine
+from keytrace.scanners.known.catalog import Patterns, bits_in
 from keytrace.scanners.known.chance import LARGE_PART, MIN_PART_BITS
-from keytrace.scanners.known.table import Patterns
 
 NOTHING, ORDINARY, TELLING = range(3)
 
@@ -33,11 +33,6 @@ _BINARY, _UNCLEAR, _TEXT = range(3)
 _SEPARATOR, _LOWER, _UPPER, _DIGIT, _SIGN = range(5)
 
 
-@inline
-def _bits(patterns: Patterns, start: int, end: int) -> Any:
-    return patterns.bits_before[end] - patterns.bits_before[start]
-
-
 @subroutine
 def judge_part(
     data: Array,
@@ -51,12 +46,12 @@ def judge_part(
 ) -> tuple[int, int, int]:
     """The grade, start and end of a run that equals part of the form which lies at `origin`."""
     shift, unit = form.start - origin, form.character_size
-    whole = _bits(patterns, form.start, form.start + form.length)
+    whole = bits_in(patterns, form.start, form.start + form.length)
     first, last = _nearly_whole(data, segment, patterns, form, origin, whole)
     has_holes = last - first > end - start
     if last:
         start, end = first, last
-    bits = _bits(patterns, start + shift, end + shift)
+    bits = bits_in(patterns, start + shift, end + shift)
     if bits < MIN_PART_BITS:
         return NOTHING, start, end
     grade = ORDINARY if beats_chance or bits >= LARGE_PART * whole else NOTHING
@@ -66,8 +61,8 @@ def judge_part(
     # From here on, in whole characters.
     left, right = start - (start - origin) % unit, end + (origin - end) % unit
     content, form_end = patterns.content, form.start + form.length
-    cut_left = _bits(patterns, form.start, left + shift) >= 1
-    cut_right = _bits(patterns, min(right + shift, form_end), form_end) >= 1
+    cut_left = bits_in(patterns, form.start, left + shift) >= 1
+    cut_right = bits_in(patterns, min(right + shift, form_end), form_end) >= 1
     torn = (cut_left and _is_inside_word(content, left + shift, unit)) or (
         cut_right and _is_inside_word(content, right + shift, unit)
     )
@@ -106,7 +101,7 @@ def _nearly_whole(
     first, last, lost = 0, 0, 0.0
     for offset in range(form.length):
         position, at = origin + offset, form.start + offset
-        bits = _bits(patterns, at, at + 1)
+        bits = bits_in(patterns, at, at + 1)
         is_there = segment.start <= position < segment.end
         if not is_there or load8(data, position) != load8(patterns.content, at):
             lost += bits

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The search for known secrets: from batches to findings and longest matches."""
+"""The search for known secrets: from buffers to findings and longest matches."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ from keytrace.model.finding import KeyMatch
 from keytrace.model.scan_result import SecretReport
 from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
+from keytrace.scanners.engine.buffer import SpanBuffer
 from keytrace.scanners.engine.listing import Listing
 from keytrace.scanners.known import chance
+from keytrace.scanners.known.catalog import DECOY, OWN, Catalog
 from keytrace.scanners.known.matcher import match
 from keytrace.scanners.known.short import ShortMatches
 from keytrace.scanners.known.sieve import sift
-from keytrace.scanners.known.table import DECOY, OWN, Table
 from keytrace.scanners.known.tally import (
     FOUND,
     LISTED,
@@ -34,29 +34,30 @@ class SecretSearch:
         self._names = [secret.name for secret in secrets]
         self._sizes = [len(secret.value) for secret in secrets]
         self._listing = listing
-        self._table = Table(secrets)
-        self._short = ShortMatches(self._table, len(secrets))
+        self._catalog = Catalog(secrets)
+        self._short = ShortMatches(self._catalog, len(secrets))
         self._longest = np.zeros((len(secrets), 3), np.int64)
         self._searched_bytes = 1
-        self.longest_pattern = self._table.longest_pattern
+        self.longest_pattern = self._catalog.longest_pattern
 
-    def examine(self, batch: Batch) -> list[Tally]:
-        patterns, needed = self._table.patterns, chance.bits_needed(batch.searched_bytes)
-        tallies = []
-        for index in self._table.indexes:
+    def examine(self, buffer: SpanBuffer) -> list[Tally]:
+        needed = chance.bits_needed(chance.searched_bytes(buffer.image_size, buffer.bytes_read))
+        patterns, tallies = self._catalog.patterns, []
+        for index in self._catalog.indexes:
             tally = new_tally(len(self._names), len(patterns.forms), needed, self._room())
-            match(batch.data, sift(index.sieve, batch), batch.segments, index, patterns, tally)
+            match(buffer.data, sift(index.sieve, buffer), buffer.segments, index, patterns, tally)
             tallies.append(tally)
-        self._short.examine(batch, self._longest, tallies[0].longest)
+        self._short.examine(buffer, self._longest, tallies[0].longest)
         return tallies
 
-    def collect(self, batch: Batch, tallies: list[Tally]) -> None:
-        self._searched_bytes = max(self._searched_bytes, batch.searched_bytes)
+    def collect(self, buffer: SpanBuffer, tallies: list[Tally]) -> None:
+        searched = chance.searched_bytes(buffer.image_size, buffer.bytes_read)
+        self._searched_bytes = max(self._searched_bytes, searched)
         for tally in tallies:
             self._longest = np.maximum(self._longest, tally.longest)
-            self._listing.omit(int(tally.totals[FOUND] - tally.totals[LISTED]))
+            self._listing.omitted += int(tally.totals[FOUND] - tally.totals[LISTED])
             for row in tally.matches[: tally.totals[LISTED]].tolist():
-                self._list(batch, *row)
+                self._list(buffer, row)
 
     def reports(self) -> dict[str, SecretReport]:
         needed = chance.bits_needed(self._searched_bytes)
@@ -66,7 +67,7 @@ class SecretSearch:
                 size=self._sizes[number],
                 longest_match=int(self._longest[number, OWN]),
                 chance_match=int(self._longest[number, DECOY]),
-                shortest_detectable=self._table.shortest_detectable(number, needed),
+                shortest_detectable=self._catalog.shortest_detectable(number, needed),
             )
             for number, name in enumerate(self._names)
         }
@@ -74,30 +75,21 @@ class SecretSearch:
     def _room(self) -> Array:
         return np.array([[self._listing.room((name, s)) for s in SORTS] for name in self._names])
 
-    def _list(
-        self,
-        batch: Batch,
-        start: int,
-        end: int,
-        form: int,
-        sort: int,
-        bit_errors: int,
-        pieces: int,
-        segment: int,
-    ) -> None:
-        described = self._table.patterns.forms[form]
+    def _list(self, buffer: SpanBuffer, row: tuple[int, ...]) -> None:
+        start, end, form, sort, bit_errors, pieces, segment = row
+        described = self._catalog.patterns.forms[form]
         secret = self._names[described["secret"]]
         if not self._listing.room((secret, sort)):
-            self._listing.omit(1)
+            self._listing.omitted += 1
             return
         scattered = "scattered words, hex" if described["text"] else "scattered words"
-        layer, address = batch.locate(segment, start)
+        layer, address = buffer.locate(segment, start)
         finding = KeyMatch(
             layer=layer,
             address=address,
             length=end - start,
             secret=secret,
-            form=scattered if sort == SCATTERED else self._table.form_name(form),
+            form=scattered if sort == SCATTERED else self._catalog.form_name(form),
             bit_errors=bit_errors or None,
             pieces=pieces if pieces > 1 else None,
             ordinary=sort == ORDINARY_WORDS or None,

@@ -10,9 +10,9 @@ import threading
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load32
-from keytrace.scanners.known.table import DECOY, OWN, Table
+from keytrace.scanners.engine.buffer import SpanBuffer
+from keytrace.scanners.jit import compiled, inline, load8, load32
+from keytrace.scanners.known.catalog import DECOY, OWN, Catalog
 
 LONGEST = 3
 # One bitmap holds all three sizes, each gram with a 1 bit above its last byte.
@@ -20,9 +20,9 @@ _BITMAP_BYTES = 2 << 8 * LONGEST - 3
 
 
 class ShortMatches:
-    def __init__(self, table: Table, secrets: int) -> None:
+    def __init__(self, catalog: Catalog, secrets: int) -> None:
         self._grams = {
-            (secret, role, size): table.short_grams(secret, role, size).astype(np.int64)
+            (secret, role, size): catalog.short_grams(secret, role, size).astype(np.int64)
             | 1 << 8 * size
             for secret in range(secrets)
             for role in (OWN, DECOY)
@@ -30,7 +30,7 @@ class ShortMatches:
         }
         self._local = threading.local()
 
-    def examine(self, batch: Batch, known: Array, longest: Array) -> None:
+    def examine(self, buffer: SpanBuffer, known: Array, longest: Array) -> None:
         """Raise `longest`, by secret and role, where it may beat what is `known` already."""
         wanted = [key for key in self._grams if max(known[key[:2]], longest[key[:2]]) < key[2]]
         if not wanted:
@@ -38,7 +38,7 @@ class ShortMatches:
         if not hasattr(self._local, "seen"):
             self._local.seen = np.zeros(_BITMAP_BYTES, np.uint8)
         seen = self._local.seen
-        _note_grams(batch.data, batch.live, batch.segments, seen)
+        _note_grams(buffer.data, buffer.live, buffer.segments, seen)
         for secret, role, size in wanted:
             grams = self._grams[secret, role, size]
             if np.any(seen[grams >> 3] >> (grams & 7) & 1):
@@ -52,7 +52,7 @@ def _note(seen: Array, word: int, size: int) -> None:
         seen[gram >> 3] |= 1 << (gram & 7)
 
 
-@kernel
+@compiled
 def _note_grams(data: Array, live: Array, segments: Array, seen: Array) -> None:
     next_span = 0
     for segment in segments:

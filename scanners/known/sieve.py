@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load64
+from keytrace.scanners.engine.buffer import SpanBuffer
+from keytrace.scanners.jit import compiled, inline, load8, load64
 
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)
 _BLOCK = 4096
@@ -70,13 +70,13 @@ def build(grams: Array, gram: int, stride: int) -> tuple[Sieve, Array]:
     return sieve, order
 
 
-def sift(sieve: Sieve, batch: Batch) -> Array:
-    """The positions at which a gram may begin, in the batch's scratch space. No gram is zero.
+def sift(sieve: Sieve, buffer: SpanBuffer) -> Array:
+    """The positions at which a gram may begin, in the buffer's scratch space. No gram is zero.
 
     At a stride of 1, a hit may stand for a whole block. See `positions_of`.
     """
-    hits = batch.scratch(np.dtype(np.int32), len(batch.data))
-    return hits[: _sift(sieve, batch.data, batch.live, hits)]
+    hits = buffer.scratch(np.dtype(np.int32), len(buffer.data))
+    return hits[: _sift(sieve, buffer.data, buffer.live, hits)]
 
 
 def _mask(gram: int) -> np.uint64:
@@ -134,7 +134,7 @@ def _is_dense(sieve: Sieve, data: Array, block: int) -> bool:
     return True
 
 
-@kernel
+@compiled
 def _sift(sieve: Sieve, data: Array, live: Array, hits: Array) -> int:
     paired = sieve.stride == 1
     step = sieve.stride + paired

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""What the matcher records for one batch. Matches that overlap become one finding."""
+"""What the matcher records for one buffer. Matches that overlap become one finding."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, subroutine
+from keytrace.scanners.jit import inline, subroutine
 
 # In rising order of how much a match says.
 ORDINARY_WORDS, SCATTERED, DERIVED_VALUE, FRAGMENT, WHOLE = SORTS = range(5)

@@ -12,7 +12,7 @@ from keytrace.model.finding import AnyFinding
 from keytrace.model.secret import Secret
 from keytrace.scanners.images import open_image
 from keytrace.scanners.images.formats.swap.hibernation import HIBERNATION_LAYER
-from keytrace.scanners.owners.memory import PhysicalMemory
+from keytrace.scanners.images.physical import PhysicalMemory
 from keytrace.scanners.owners.names import Names
 
 _PHYSICAL_LAYERS = re.compile(rf"({HIBERNATION_LAYER}(-\d+)?)?")
@@ -40,8 +40,11 @@ def name_owners(
         return None
     try:
         return _name_in_layers(findings, by_layer, Path(image), vmlinux, Names(secrets), raw)
+    except KeytraceError as error:
+        return str(error)
     except Exception as error:  # noqa: BLE001
-        return _cause(error)
+        # Any message but our own may quote the image, and so a key.
+        return f"the kernel's structures could not be read ({type(error).__name__})."
 
 
 def _name_in_layers(
@@ -82,10 +85,3 @@ def _name_in_layers(
                     "while it was captured."
                 )
     return " ".join(problems) or None
-
-
-def _cause(error: Exception) -> str:
-    """Any message but our own may quote the image, and so a key."""
-    if isinstance(error, KeytraceError):
-        return str(error)
-    return f"the kernel's structures could not be read ({type(error).__name__})."

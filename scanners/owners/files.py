@@ -10,8 +10,8 @@ from drgn.helpers.linux.fs import d_path, for_each_file
 from drgn.helpers.linux.mm import compound_head, page_index, page_to_phys, phys_to_page
 from drgn.helpers.linux.xarray import xa_load
 
+from keytrace.scanners.images.physical import PAGE_SIZE
 from keytrace.scanners.owners.kernel import Kernel, Owners
-from keytrace.scanners.owners.memory import PAGE_SIZE
 from keytrace.scanners.owners.regions import within
 
 _MAPPING_FLAGS = 3

@@ -12,9 +12,9 @@ from drgn import ModuleFileStatus, Object, Program
 from drgn.helpers.linux.pid import for_each_task
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.owners.memory import PhysicalMemory
+from keytrace.scanners.images.physical import PhysicalMemory
+from keytrace.scanners.images.vmcoreinfo import Vmcoreinfo, find_vmcoreinfo
 from keytrace.scanners.owners.names import Names
-from keytrace.scanners.owners.vmcoreinfo import Vmcoreinfo, find_vmcoreinfo
 from keytrace.scanners.owners.vmlinux import check_vmlinux
 
 Owners = Iterator[tuple[int, str]]

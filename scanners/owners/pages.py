@@ -12,8 +12,8 @@ from drgn.helpers.linux.mm import PageReserved, compound_head, page_to_phys, phy
 from drgn.helpers.linux.mmzone import for_each_online_pgdat
 from drgn.helpers.linux.percpu import per_cpu_ptr
 
+from keytrace.scanners.images.physical import PAGE_SIZE
 from keytrace.scanners.owners.kernel import Kernel, Owners
-from keytrace.scanners.owners.memory import PAGE_SIZE
 from keytrace.scanners.owners.regions import within
 
 FREE = "free page"

@@ -8,8 +8,8 @@ import numpy as np
 from drgn import FaultError
 from drgn.helpers.linux.mm import virt_to_phys, vma_find, vma_name
 
+from keytrace.scanners.images.physical import PAGE_SIZE, Unreadable
 from keytrace.scanners.owners.kernel import Kernel, Owners
-from keytrace.scanners.owners.memory import PAGE_SIZE, Unreadable
 from keytrace.scanners.owners.regions import within
 
 _PRESENT, _HUGE, _PROT_NONE = 1 << 0, 1 << 7, 1 << 8

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from drgn import Program
 from drgn.helpers.linux.mm import follow_phys
 
-from keytrace.scanners.owners.memory import PAGE_SIZE
+from keytrace.scanners.images.physical import PAGE_SIZE
 
 
 def within(addresses: list[int], start: int, size: int) -> list[int]:

@@ -8,9 +8,9 @@ from drgn import Program, Symbol
 from drgn.helpers.linux.cpumask import for_each_possible_cpu
 from drgn.helpers.linux.mm import PageReserved, phys_to_page
 
+from keytrace.scanners.images.vmcoreinfo import KERNEL_MAP
 from keytrace.scanners.owners.kernel import Kernel, Owners
 from keytrace.scanners.owners.regions import within, within_virtual
-from keytrace.scanners.owners.vmcoreinfo import KERNEL_MAP
 
 
 def symbol_at(program: Program, address: int) -> str | None:

@@ -9,8 +9,8 @@ from drgn.helpers.linux.kallsyms import module_kallsyms
 from drgn.helpers.linux.mm import for_each_vmap_area, phys_to_page
 from drgn.helpers.linux.module import address_to_module
 
+from keytrace.scanners.images.physical import PAGE_SIZE
 from keytrace.scanners.owners.kernel import Kernel, Owners
-from keytrace.scanners.owners.memory import PAGE_SIZE
 from keytrace.scanners.owners.regions import within
 from keytrace.scanners.owners.static import symbol_among, symbol_at
 

@@ -5,18 +5,16 @@ Each is recognised by its chain of tags and lengths, which begins with a version
 inside PKCS #8 (RFC 5208) is reported at the start of that wrapper.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from keytrace.model.finding import DerKey
-from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load32, subroutine
+from keytrace.scanners.engine.buffer import SpanBuffer
 from keytrace.scanners.engine.listing import Listing
-from keytrace.scanners.known.readings import readings
+from keytrace.scanners.jit import compiled, inline, load8, load32, subroutine
 
 KIND = "der-key"
 
@@ -38,25 +36,22 @@ _KEY = np.dtype(
 
 
 class DerSearch:
-    def __init__(self, secrets: Sequence[Secret], listing: Listing, show_keys: bool) -> None:
-        self._names = {
-            reading.value.lstrip(b"\0"): secret.name
-            for secret in secrets
-            for reading in readings(secret)
-        }
+    def __init__(self, names: Mapping[bytes, str], listing: Listing, show_keys: bool) -> None:
+        """`names` are those of the known secrets, by each value that one may stand for."""
+        self._names = {value.lstrip(b"\0"): name for value, name in names.items()}
         self._listing = listing
         self._show_keys = show_keys
 
-    def examine(self, batch: Batch) -> Array:
-        keys = batch.scratch(_KEY, len(batch.data) // _MIN_SECRET + 1)
-        return keys[: _find_keys(batch.data, batch.live, batch.segments, keys)].copy()
+    def examine(self, buffer: SpanBuffer) -> Array:
+        keys = buffer.scratch(_KEY, len(buffer.data) // _MIN_SECRET + 1)
+        return keys[: _find_keys(buffer.data, buffer.live, buffer.segments, keys)].copy()
 
-    def collect(self, batch: Batch, keys: Array) -> None:
+    def collect(self, buffer: SpanBuffer, keys: Array) -> None:
         listed = keys[: self._listing.room(KIND)]
-        self._listing.omit(batch.count(keys) - len(listed))
+        self._listing.omitted += buffer.count(keys) - len(listed)
         for segment, version, start, end, secret, secret_end, size in listed.tolist():
-            layer, address = batch.locate(segment, start)
-            private = batch.read(segment, secret, secret_end - secret).lstrip(b"\0")
+            layer, address = buffer.locate(segment, start)
+            private = buffer.read(segment, secret, secret_end - secret).lstrip(b"\0")
             finding = DerKey(
                 layer=layer,
                 address=address,
@@ -64,7 +59,7 @@ class DerSearch:
                 secret=self._names.get(private),
                 bits=8 * size,
                 layout=_LAYOUTS[version],
-                key=batch.read(segment, start, end - start).hex() if self._show_keys else None,
+                key=buffer.read(segment, start, end - start).hex() if self._show_keys else None,
             )
             self._listing.add(finding)
 
@@ -169,7 +164,7 @@ def _is_version(data: Array, position: int) -> Any:
     )
 
 
-@kernel
+@compiled
 def _find_keys(data: Array, live: Array, segments: Array, keys: Array) -> int:
     count = number = 0
     for span in live:

@@ -6,7 +6,7 @@ import ctypes.util
 import random
 
 from keytrace.scanners.images import Image
-from keytrace.scanners.images.storage import extent_of
+from keytrace.scanners.images.image import extent_of
 
 LAYOUTS = tuple(
     order + words

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How an image is cut into batches and extents changes nothing that is found."""
+"""How an image is cut into buffers and extents changes nothing that is found."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +12,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from keytrace import KeytraceError, Secret, scan
-from keytrace.scanners.engine import batch, spans
+from keytrace.scanners.engine import buffer, spans
 from tests.scanners.planting import image_of, key_of, noise, plant, schedule, words_of
 
 KEY = key_of(32)
 SECRET = Secret("volume", KEY, "aes")
 CANARY = key_of(16, "canary")
-BATCH = 32 << 10
+BUFFER = 32 << 10
 MARGIN = 4096
 CONTENTS = [
     KEY,
@@ -34,8 +34,8 @@ CONTENTS = [
 
 
 @pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(batch, "CAPACITY", BATCH)
+def small_buffers(monkeypatch):
+    monkeypatch.setattr(buffer, "CAPACITY", BUFFER)
 
 
 def summary(image, shift=0):
@@ -45,17 +45,17 @@ def summary(image, shift=0):
 
 
 @pytest.mark.parametrize("content", CONTENTS, ids=range(len(CONTENTS)))
-@pytest.mark.parametrize("boundary", [BATCH - MARGIN, BATCH, BATCH + MARGIN])
-def test_content_across_a_batch_boundary_is_found_once(content, boundary):
-    expected = summary(plant(bytes(2 * BATCH), (8000, content)), 8000)
-    assert expected != summary(bytes(2 * BATCH))
+@pytest.mark.parametrize("boundary", [BUFFER - MARGIN, BUFFER, BUFFER + MARGIN])
+def test_content_across_a_buffer_boundary_is_found_once(content, boundary):
+    expected = summary(plant(bytes(2 * BUFFER), (8000, content)), 8000)
+    assert expected != summary(bytes(2 * BUFFER))
     for inside in {
         *range(9),
         *range(0, len(content), 13),
         *range(len(content) - 3, len(content) + 1),
     }:
         offset = boundary - inside
-        assert summary(plant(bytes(2 * BATCH), (offset, content)), offset) == expected, inside
+        assert summary(plant(bytes(2 * BUFFER), (offset, content)), offset) == expected, inside
 
 
 @settings(
@@ -120,7 +120,7 @@ def test_marker_that_cannot_be_counted_is_refused(marker):
 
 def test_scans_in_several_threads_keep_to_their_own_secrets():
     keys = [key_of(32, seed) for seed in range(12)]
-    data = plant(noise(20 * BATCH), *((50_001 * n, schedule(key)) for n, key in enumerate(keys)))
+    data = plant(noise(20 * BUFFER), *((50_001 * n, schedule(key)) for n, key in enumerate(keys)))
 
     def first_address(key):
         result = scan(data, [Secret("k", key, "aes")], threads=3)
@@ -132,8 +132,8 @@ def test_scans_in_several_threads_keep_to_their_own_secrets():
 
 def test_progress_rises_to_the_whole_image():
     calls = []
-    scan(noise(3 * BATCH + 5), progress=lambda *call: calls.append(call))
-    assert calls == [(min(n * BATCH, 3 * BATCH + 5), 3 * BATCH + 5) for n in (1, 2, 3, 4)]
+    scan(noise(3 * BUFFER + 5), progress=lambda *call: calls.append(call))
+    assert calls == [(min(n * BUFFER, 3 * BUFFER + 5), 3 * BUFFER + 5) for n in (1, 2, 3, 4)]
 
 
 @pytest.mark.parametrize("layout", ["encrypt", "decrypt-swapped"])

@@ -4,7 +4,6 @@
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -19,9 +18,10 @@ from keytrace.errors import KeytraceError
 from keytrace.model.exit_status import status_of
 from keytrace.model.finding import KeyStructure
 from keytrace.model.scan_result import ScanResult
-from keytrace.scanners.images import Image
+from keytrace.scanners.images import Extent, Image
+from keytrace.scanners.images.physical import PAGE_SIZE
 from keytrace.scanners.images.problems import Problems
-from keytrace.scanners.owners.memory import PAGE_SIZE
+from keytrace.scanners.images.storage import Storage
 
 # keytrace's own readers say when such an image is damaged, and unpack what Volatility takes for
 # a flat file. Either could otherwise make a false "clean".
@@ -99,29 +99,26 @@ class Scan(interfaces.plugins.PluginInterface):  # type: ignore[misc]
         return None
 
 
-@dataclass(frozen=True)
-class _LayerExtent:
-    source: Any
-    lock: threading.Lock
-    problems: Problems
-    address: int
-    size: int
-    layer: str = ""
+class _LayerStorage(Storage):
+    """One run of a layer's addresses."""
+
+    def __init__(self, layer: Any, lock: threading.Lock, problems: Problems, run: range) -> None:
+        self._layer, self._lock, self._problems = layer, lock, problems
+        self._address, self.size = run.start, len(run)
 
     def read_into(self, offset: int, buffer: memoryview) -> None:
-        address, target = self.address + offset, buffer.cast("B")
-        with self.lock:
-            target[:] = self._read(address, len(target))
+        with self._lock:
+            buffer[:] = self._read(self._address + offset, len(buffer))
 
     def _read(self, address: int, size: int) -> bytes:
         """One bad page fails Volatility's whole read, so the rest is sought by halves."""
         try:
-            return bytes(self.source.read(address, size))
+            return bytes(self._layer.read(address, size))
         except exceptions.InvalidAddressException:
             if size > PAGE_SIZE:
                 half = size // 2
                 return self._read(address, half) + self._read(address + half, size - half)
-            self.problems.report(f"lacks part of the range at {self.address:#x}. Capture again.")
+            self._problems.report(f"lacks part of the range at {self._address:#x}. Capture again.")
             return bytes(size)
 
 
@@ -130,7 +127,8 @@ def _image_of(layer: Any) -> Image:
     is_mapped = isinstance(layer, interfaces.layers.TranslationLayerInterface)
     runs = layer.mapping(start, size, ignore_errors=True) if is_mapped else [(start, size)]
     lock, problems = threading.Lock(), Problems(type(layer).__name__)
-    extents = [_LayerExtent(layer, lock, problems, int(run[0]), int(run[1])) for run in runs]
+    ranges = [range(run[0], run[0] + run[1]) for run in runs]
+    extents = [Extent(_LayerStorage(layer, lock, problems, r), 0, len(r), r.start) for r in ranges]
     total = sum(extent.size for extent in extents)
     return Image(layer.name, problems.image_name, iter(extents), total, problems.messages)
 

@@ -16,7 +16,7 @@ from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
 from keytrace.scanners.images.ranges import HEADER_SIZE, is_followed_at_once, ranges
 from keytrace.scanners.images.source import BLOCK_SIZE, Source
-from keytrace.scanners.images.storage import DecodedStorage, StoredExtent
+from keytrace.scanners.images.storage import DecodedStorage
 
 _SIGNATURE = b"AVML\x02\x00\x00\x00"
 _STREAM_IDENTIFIER = b"\xff\x06\x00\x00sNaPpY"
@@ -115,7 +115,7 @@ def _extent(frames: list[_Frame], address: int, problems: Problems) -> Extent:
         return codecs.snappy(unchecked, size) or bytes(size)
 
     size = sum(frame.size for frame in frames)
-    return StoredExtent(DecodedStorage(size, _FULL_FRAME, decode), 0, size, address)
+    return Extent(DecodedStorage(size, _FULL_FRAME, decode), 0, size, address)
 
 
 FORMATS = (

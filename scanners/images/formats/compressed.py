@@ -11,7 +11,6 @@ import lzma
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Protocol
 
 from zlib_ng import zlib_ng
 
@@ -37,16 +36,6 @@ _ZSTD = (b"\x28\xb5\x2f\xfd", *(bytes([0x50 + n]) + b"\x2a\x4d\x18" for n in ran
 _BZIP2 = [b"BZh%d" % n + block for n in range(1, 10) for block in (b"1AY&SY", b"\x17rE8P\x90")]
 
 
-class _Decompressor(Protocol):
-    @property
-    def eof(self) -> bool: ...
-    @property
-    def needs_input(self) -> bool: ...
-    @property
-    def unused_data(self) -> bytes: ...
-    def decompress(self, data: bytes, max_length: int) -> bytes: ...
-
-
 class _Inflater:
     """zlib behind the interface that the other decompressors share."""
 
@@ -61,6 +50,9 @@ class _Inflater:
         self.eof, self.unused_data = self._zlib.eof, self._zlib.unused_data
         self.needs_input = len(output) < max_length
         return output
+
+
+_Decompressor = _Inflater | bz2.BZ2Decompressor | lzma.LZMADecompressor | zstd.ZstdDecompressor
 
 
 def _unwrap(

@@ -12,10 +12,11 @@ import numpy as np
 
 from keytrace.errors import KeytraceError
 from keytrace.scanners.images.format import Wrapper, nearly, starts_with
+from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.source import Source, StoredSource, stored
-from keytrace.scanners.images.storage import Storage, StoredExtent
+from keytrace.scanners.images.storage import Storage
 
 MAX_WRITES = 5_000_000
 """QEMU writes 16 KiB at a time, so this is about 70 GiB after compression."""
@@ -38,7 +39,7 @@ def _unwrap(source: Source) -> Source:
         raise _too_many(log, f"{MAX_OVERLAPPING:,} overlapping")
     # A damaged offset can lay one write over another, and leave no other trace.
     log.set_aside = [
-        StoredExtent(log.storage, at, size, at, _NAME) for at, size in overlapping.tolist() if size
+        Extent(log.storage, at, size, at, _NAME) for at, size in overlapping.tolist() if size
     ]
     if not replay.read(0, max(map(len, _CONTENTS))).startswith(_CONTENTS):
         log.problems.report("has lost the header of the dump inside it. Dump it again.")

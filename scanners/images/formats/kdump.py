@@ -19,7 +19,7 @@ from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
 from keytrace.scanners.images.runs import consecutive_runs
 from keytrace.scanners.images.source import FILE_LAYER, Source, StoredSource, stored
-from keytrace.scanners.images.storage import DecodedStorage, Storage, StoredExtent
+from keytrace.scanners.images.storage import DecodedStorage, Storage
 
 _SIGNATURE = b"KDUMP   "
 # From `status` on, and from `dump_level` on. The size of a long moves both.
@@ -103,7 +103,7 @@ def _pages(source: StoredSource, header: _Header) -> Iterator[Extent]:
         pages = DecodedStorage(len(present) * page_size, _DECODED_SIZE, decode)
         start = 0
         for frame, count in consecutive_runs(present):
-            yield StoredExtent(pages, start, count * page_size, frame * page_size)
+            yield Extent(pages, start, count * page_size, frame * page_size)
             start += count * page_size
         if len(present) < len(frames):
             source.problems.report(str(cut_short("before all the pages that its bitmap lists")))

@@ -12,16 +12,16 @@ from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import cut_short
 from keytrace.scanners.images.ranges import (
+    HEADER,
     HEADER_SIZE,
     Range,
     find_headers,
     is_followed_at_once,
-    pack_range,
     parse_range,
     ranges,
 )
 from keytrace.scanners.images.source import Source, StoredSource, StreamSource
-from keytrace.scanners.images.storage import Storage, StoredExtent
+from keytrace.scanners.images.storage import Storage
 from keytrace.scanners.images.zero_fill import SHORTEST_TAIL, filled_tails
 
 SIGNATURE = b"EMiL\x01\x00\x00\x00"
@@ -33,7 +33,7 @@ _TIMED_OUT = "which LiME may have written in place of RAM after one slow page."
 
 
 def range_header(address: int, size: int) -> bytes:
-    return pack_range(SIGNATURE, address, size)
+    return HEADER.pack(SIGNATURE, address, address + size - 1)
 
 
 def _read(source: Source) -> Iterator[Extent]:
@@ -86,7 +86,7 @@ def _check_zero_tails(source: Source) -> None:
         return
     extents = []
     for address, size in _true_ranges(again):
-        extents.append(StoredExtent(again.storage, again.position, size, address))
+        extents.append(Extent(again.storage, again.position, size, address))
         again.skip(size)
     for tail in filled_tails(extents):
         source.problems.report(

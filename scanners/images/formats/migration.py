@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from keytrace.scanners.images.format import Format, starts_with
-from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.image import Extent, extent_of
 from keytrace.scanners.images.limits import PartCount
 from keytrace.scanners.images.problems import Damage, cut_short
 from keytrace.scanners.images.source import BLOCK_SIZE, FILE_LAYER, Source
-from keytrace.scanners.images.storage import extent_of
 
 _SIGNATURE = b"QEVM\x00\x00\x00\x03"
 _SECTION_START, _SECTION_PART, _SECTION_END = 0x01, 0x02, 0x03

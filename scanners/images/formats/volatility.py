@@ -15,7 +15,7 @@ from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage
 from keytrace.scanners.images.segments import lay_out
 from keytrace.scanners.images.source import FILE_LAYER, Source, stored
-from keytrace.scanners.images.storage import Storage, StorageSlice
+from keytrace.scanners.images.storage import Storage
 
 INSTALL = "Install it with `pip install 'keytrace[volatility]'`"
 
@@ -58,7 +58,7 @@ def _crash_header(dump: Storage) -> Storage:
     size = _CRASH_HEADER_SIZES[bytes(dump.read(0, 8))]
     if (summary := dump.read(size, _SUMMARY.size)).startswith(_BITMAP_SIGNATURES):
         (size,) = _SUMMARY.unpack(summary)
-    return StorageSlice(dump, 0, size + _SUMMARY.size)
+    return Extent(dump, 0, min(size + _SUMMARY.size, dump.size))
 
 
 @contextmanager

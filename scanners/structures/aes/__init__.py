@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-"""AES key schedules: how they are made, stored, located and repaired."""
+"""AES key schedules: how they are made and stored, and two strategies for finding their keys."""

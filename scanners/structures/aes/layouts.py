@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import byte_swap, inline, load32, subroutine
+from keytrace.scanners.jit import byte_swap, inline, load32, subroutine
 from keytrace.scanners.structures.aes import schedule
 from keytrace.scanners.structures.aes.schedule import mix_column, unmix_column, word_count
 
@@ -39,6 +39,22 @@ class Layout(NamedTuple):
     def name(self) -> str:
         usual, unusual = ("decrypt", "-forward") if self.decrypt else ("encrypt", "-backward")
         return usual + unusual * (self.decrypt != self.backward) + "-swapped" * self.swapped
+
+    @property
+    def size(self) -> int:
+        return 4 * word_count(self.nk)
+
+    def read(self, raw: bytes) -> Array:
+        """The stored words in the schedule's order, with any InvMixColumns left on."""
+        rounds = np.frombuffer(raw, ">u4" if self.swapped else "<u4").reshape(-1, 4)
+        return (rounds[::-1] if self.backward else rounds).astype(np.int64).ravel()
+
+    def stored(self, words: Array) -> Array:
+        """What `read` gives for a schedule that has these words and no damage."""
+        stored = words.copy()
+        if self.decrypt:
+            stored[4:-4] = unmix_column(words[4:-4])
+        return stored
 
 
 @inline

@@ -2,13 +2,14 @@
 """The AES key schedule of FIPS 197, section 5.2.
 
 A word is four bytes read as a little-endian number, and `nk` is the key's length in words. The
-word functions are plain integer Python, so that the kernels compile this same code.
+word functions are plain integer Python, so that Numba can compile this same code.
 """
 
 from typing import Any
 
 import numpy as np
 
+from keytrace.errors import KeytraceError
 from keytrace.scanners.engine.arrays import Array
 
 KEY_SIZES = (16, 24, 32)
@@ -103,6 +104,13 @@ def schedule_of(key: bytes) -> Array:
 
 def to_bytes(words: Array) -> bytes:
     return words.astype("<u4").tobytes()
+
+
+def expand_key(key: bytes) -> bytes:
+    """The encryption schedule of an AES key, in the byte order of FIPS 197."""
+    if len(key) not in KEY_SIZES:
+        raise KeytraceError(f"an AES key has 16, 24 or 32 bytes, and this one has {len(key)}.")
+    return to_bytes(schedule_of(key))
 
 
 def round_keys(key: bytes) -> dict[str, bytes]:

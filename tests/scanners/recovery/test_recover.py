@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from keytrace import KeytraceError, recover
 from keytrace.cli import app
-from keytrace.scanners.engine.batch import CAPACITY
+from keytrace.scanners.engine.buffer import CAPACITY
 from keytrace.scanners.structures.aes.schedule import expand, schedule_of, to_bytes
 from tests.scanners.planting import LAYOUTS, key_of, noise, plant, schedule
 
@@ -100,7 +100,7 @@ def test_key_need_not_be_random(memory, key):
     assert keys_in(recover(decayed(plant(memory, (150_001, schedule(key))), 0.2))) == [key]
 
 
-def test_schedules_at_the_ends_side_by_side_and_across_batches_are_found_once():
+def test_schedules_at_the_ends_side_by_side_and_across_buffers_are_found_once():
     keys = [key_of(size, seed) for seed, size in enumerate((16, 32, 32, 16))]
     size = CAPACITY + 50_000
     places = (0, 176, CAPACITY - 100, size - 176)

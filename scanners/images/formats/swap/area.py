@@ -11,8 +11,9 @@ import numpy as np
 from keytrace.scanners.images.formats.swap.chunk import PAGE_SIZES
 from keytrace.scanners.images.formats.swap.hibernation import Hibernation, SwapHeader
 from keytrace.scanners.images.formats.swap.remnants import REMNANT_LAYER, Remnants
+from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems, cut_short
-from keytrace.scanners.images.storage import Storage, StoredExtent
+from keytrace.scanners.images.storage import Storage
 
 SIGNATURE_SIZE = 10
 
@@ -33,7 +34,7 @@ def has_image(header: SwapHeader) -> bool:
     return header.signature not in _SWAP or header.saved_signature in _SWAP
 
 
-def decompress(area: Storage, problems: Problems, starts: np.ndarray) -> Iterator[StoredExtent]:
+def decompress(area: Storage, problems: Problems, starts: np.ndarray) -> Iterator[Extent]:
     """`starts` are the offsets in the area that `find_chunks` gave."""
     header = find_header(bytes(area.read(0, max(PAGE_SIZES))))
     if header is None:

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import kernel, load8, load32, load64, subroutine
 from keytrace.scanners.images.formats.swap.chunk import (
     LENGTH_SIZE,
     LZO_END,
@@ -18,6 +16,7 @@ from keytrace.scanners.images.formats.swap.chunk import (
     longest_chunk,
 )
 from keytrace.scanners.images.sectors import SECTOR
+from keytrace.scanners.jit import compiled, load8, load32, load64, subroutine
 
 # Neither LZO nor LZ4 gets more than 256 bytes out of one.
 _SHORTEST, _LONGEST = min(PAGE_SIZES) // 256, longest_chunk(max(PAGE_SIZES))
@@ -26,7 +25,7 @@ _LZO_END = int.from_bytes(LZO_END, "little")
 _LZ4_MORE, _LZ4_MIN_MATCH = 15, 4
 
 
-def find(data: memoryview) -> Array:
+def find(data: memoryview) -> np.ndarray:
     """A sector whose test runs past the end of the data is given the benefit of the doubt."""
     found = np.empty(len(data) // SECTOR, np.int64)
     return found[: _find(np.frombuffer(data, np.uint8), found)]
@@ -37,7 +36,7 @@ def starts_like_lz4(chunk: bytearray) -> bool:
 
 
 @subroutine
-def _ends_like_lzo(data: Array, start: int, end: Any) -> bool:
+def _ends_like_lzo(data: np.ndarray, start: int, end: Any) -> bool:
     for gap in MAP_GAPS:
         if gap < end - start and (
             end + gap > len(data) or load32(data, end + gap - 4) >> 8 == _LZO_END
@@ -47,7 +46,7 @@ def _ends_like_lzo(data: Array, start: int, end: Any) -> bool:
 
 
 @subroutine
-def _lz4_length(data: Array, position: int, limit: int, length: Any) -> tuple[int, int]:
+def _lz4_length(data: np.ndarray, position: int, limit: int, length: Any) -> tuple[int, int]:
     """Add the bytes that follow a full nibble. Returns the position after them, and the length."""
     more = length == _LZ4_MORE
     while more and position < limit:
@@ -58,7 +57,7 @@ def _lz4_length(data: Array, position: int, limit: int, length: Any) -> tuple[in
 
 
 @subroutine
-def _starts_like_lz4(data: Array, start: int, end: Any) -> bool:
+def _starts_like_lz4(data: np.ndarray, start: int, end: Any) -> bool:
     """Every match in the first page must lie in the output so far. A map page may follow that."""
     limit = min(start + _FIRST_PAGE, len(data))
     position, produced = start + LENGTH_SIZE, 0
@@ -77,13 +76,13 @@ def _starts_like_lz4(data: Array, start: int, end: Any) -> bool:
     return True
 
 
-@kernel
-def _starts_like_lz4_at_zero(data: Array) -> bool:
+@compiled
+def _starts_like_lz4_at_zero(data: np.ndarray) -> bool:
     return _starts_like_lz4(data, 0, LENGTH_SIZE + np.int64(load64(data, 0)))
 
 
-@kernel
-def _find(data: Array, found: Array) -> int:
+@compiled
+def _find(data: np.ndarray, found: np.ndarray) -> int:
     count = 0
     for start in range(0, len(found) * SECTOR, SECTOR):
         length = np.int64(load64(data, start))

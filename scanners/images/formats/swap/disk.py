@@ -20,7 +20,6 @@ from keytrace.scanners.images.problems import Damage
 from keytrace.scanners.images.sectors import SECTOR, SectorWatch
 from keytrace.scanners.images.source import BLOCK_SIZE, Source, StoredSource
 from keytrace.scanners.images.spool import spool
-from keytrace.scanners.images.storage import StorageSlice
 
 MAX_AREAS = 256
 
@@ -51,7 +50,7 @@ def read(source: Source) -> Iterator[Extent]:
     for number, (start, header) in enumerate(headers, start=1):
         if number > MAX_AREAS:
             raise Damage(f"has more than {MAX_AREAS} swap areas. Scan each partition by itself.")
-        storage = StorageSlice(rest.storage, start, header.area_size)
+        storage = Extent(rest.storage, start, min(header.area_size, rest.size - start))
         inside = slice(*starts.searchsorted([start, start + storage.size]))
         is_outside[inside] = False
         for extent in area.decompress(storage, source.problems, starts[inside] - start):

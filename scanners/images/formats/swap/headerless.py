@@ -4,10 +4,9 @@
 from collections.abc import Callable, Iterator
 
 from keytrace.scanners.images.formats.swap.remnants import HEADERLESS_LAYER, Remnants, find_chunks
-from keytrace.scanners.images.image import Extent
+from keytrace.scanners.images.image import Extent, extent_of
 from keytrace.scanners.images.sectors import SectorWatch
 from keytrace.scanners.images.source import BLOCK_SIZE, Source, StoredSource
-from keytrace.scanners.images.storage import extent_of
 
 
 def read(source: Source) -> Iterator[Extent]:

@@ -18,9 +18,10 @@ import numpy as np
 from keytrace.scanners.images import codecs
 from keytrace.scanners.images.formats.swap import chunk
 from keytrace.scanners.images.formats.swap.crc import ChunkedCrc
+from keytrace.scanners.images.image import Extent
 from keytrace.scanners.images.problems import Damage, Problems
 from keytrace.scanners.images.runs import consecutive_runs
-from keytrace.scanners.images.storage import DecodedStorage, Storage, StoredExtent
+from keytrace.scanners.images.storage import DecodedStorage, Storage
 
 HIBERNATION_LAYER = "hibernation"
 
@@ -78,7 +79,7 @@ class Hibernation:
         count = -(-self._given // self._chunk_size)
         return [self._swap_pages[start] * self._page_size for start in self._chunk_starts[:count]]
 
-    def extents(self) -> Iterator[StoredExtent]:
+    def extents(self) -> Iterator[Extent]:
         try:
             self._read_map()
             frame_pages = self._read_info()
@@ -146,7 +147,7 @@ class Hibernation:
             return None
         return chunk.pages_for(length, self._page_size)
 
-    def _pages(self, frame_pages: int, present: int) -> Iterator[StoredExtent]:
+    def _pages(self, frame_pages: int, present: int) -> Iterator[Extent]:
         page_size = self._page_size
         contents = DecodedStorage(present, self._chunk_size, self._decode)
         list_size = start = frame_pages * page_size
@@ -160,7 +161,7 @@ class Hibernation:
             for frame, count in consecutive_runs(frames):
                 if (size := min(count * page_size, present - start)) <= 0:
                     break
-                yield StoredExtent(contents, start, size, frame * page_size, HIBERNATION_LAYER)
+                yield Extent(contents, start, size, frame * page_size, HIBERNATION_LAYER)
                 self._given = start = start + size
         if start < present:
             raise Damage("it has more pages than page frames")

@@ -12,8 +12,8 @@ import numpy as np
 
 from keytrace.scanners.images import codecs
 from keytrace.scanners.images.formats.swap import chunk
+from keytrace.scanners.images.image import Extent, extent_of
 from keytrace.scanners.images.problems import Problems
-from keytrace.scanners.images.storage import StoredExtent, extent_of
 
 REMNANT_LAYER = "hibernation-remnant"
 """Its addresses count the bytes recovered, in the order that they lie in the swap area."""
@@ -44,7 +44,7 @@ class Remnants:
         self._next_by: int | None = None
         """After a full chunk, the last offset at which the next one can start."""
 
-    def carve(self, read: Read, starts: np.ndarray) -> Iterator[StoredExtent]:
+    def carve(self, read: Read, starts: np.ndarray) -> Iterator[Extent]:
         """`starts` are from `find_chunks`, in order."""
         for start in starts.tolist():
             if self._bytes_tried > _MOST_REREADS * start + _FREE_BYTES:

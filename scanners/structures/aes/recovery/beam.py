@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load64, subroutine
-from keytrace.scanners.recovery.channel import LOWEST, UNIT, Channel, bit_score
-from keytrace.scanners.recovery.lines import LONGEST_LINE, difference, follow
+from keytrace.scanners.jit import compiled, inline, load8, load64, subroutine
+from keytrace.scanners.structures.aes.fitting import LOWEST, Channel, bit_score, copy
+from keytrace.scanners.structures.aes.recovery.channel import UNIT
+from keytrace.scanners.structures.aes.recovery.lines import LONGEST_LINE, difference, follow
 from keytrace.scanners.structures.aes.schedule import word_count
 
 # A byte's bits, one in each byte of a word, so that one addition counts all eight.
@@ -115,7 +116,7 @@ def _price_bits(
     return guess, total
 
 
-@kernel
+@compiled
 def _advance(
     route: Array,
     level: int,
@@ -175,7 +176,7 @@ def _advance(
     return born
 
 
-@kernel
+@compiled
 def _finish(
     route: Array,
     nk: int,
@@ -198,8 +199,8 @@ def _finish(
         for position in range(0, len(trial), 8):
             true, observed = np.int64(load64(trial, position)), np.int64(load64(seen, position))
             score += bit_score(true, observed, channel)
-        for position in range(len(trial) if score > second else 0):
-            schedules[1, position] = schedules[0, position] if score > best else trial[position]
-            if score > best:
-                schedules[0, position] = trial[position]
+        if score > second:
+            copy(schedules[1], schedules[0] if score > best else trial)
+        if score > best:
+            copy(schedules[0], trial)
         best, second = max(best, score), max(second, min(best, score))

@@ -6,29 +6,18 @@ state, and the excess gives the rate away.
 """
 
 from math import log2
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from keytrace.scanners.engine.compiled import inline, popcount
+from keytrace.scanners.structures.aes.fitting import Channel
 
 UNIT = 32
 """Scores are integers, with so many to a bit of evidence."""
-
-LOWEST = -(1 << 30)
 
 REVERSE = 0.001
 """The least rate of flips away from the ground state that is allowed for."""
 
 _MIN_RATE, _MAX_RATE = 0.04, 0.98
 _DIRECTION_SHOWS = 0.1
-
-
-class Channel(NamedTuple):
-    """What one bit adds to a key's score: log P(seen | the key's bit) - log P(seen)."""
-
-    one_as_one: int
-    one_as_zero: int
-    zero_as_zero: int
-    zero_as_one: int
 
 
 class Decay(NamedTuple):
@@ -49,10 +38,3 @@ class Decay(NamedTuple):
         one = (1 - fall + rise) / 2
         ratios = ((1 - fall) / one, fall / (1 - one), (1 - rise) / (1 - one), rise / one)
         return Channel(*(round(UNIT * log2(ratio)) for ratio in ratios))
-
-
-@inline
-def bit_score(true: Any, seen: Any, channel: Channel) -> Any:
-    """The score of some bits, less a part that is the same whatever their true values are."""
-    as_one = popcount(true & seen) * (channel.one_as_one - channel.zero_as_one)
-    return as_one + popcount(true & ~seen) * (channel.one_as_zero - channel.zero_as_zero)

@@ -1,29 +1,22 @@
 # SPDX-License-Identifier: MIT
 """Recovering the AES keys whose schedules lie, decayed, in an image."""
 
-import logging
 import os
 from collections import Counter
-from contextlib import nullcontext
 
 from keytrace.errors import KeytraceError
-from keytrace.model.scan_result import ImageReport
 from keytrace.model.verdict import Grounds, decide
-from keytrace.scanners.engine.pipeline import Pipeline, Progress
-from keytrace.scanners.images import image_from_bytes, open_image
-from keytrace.scanners.recovery.candidates import CandidateSearch
-from keytrace.scanners.recovery.effort import Effort, Solution
-from keytrace.scanners.recovery.relations import SHAPES
-from keytrace.scanners.recovery.result import Cause, RecoveredKey, Recovery, Unresolved
-from keytrace.scanners.structures.aes.schedule import word_count
+from keytrace.scanners.engine.pipeline import Progress, run_searches
+from keytrace.scanners.structures.aes.recovery.candidates import SHAPES, CandidateSearch
+from keytrace.scanners.structures.aes.recovery.effort import Effort, Solution
+from keytrace.scanners.structures.aes.recovery.result import (
+    Cause,
+    RecoveredKey,
+    Recovery,
+    Unresolved,
+)
 from keytrace.scanners.verdict import READ_WHOLE, image_grounds
 
-log = logging.getLogger(__name__)
-
-_MARGIN = 4096
-_MAX_THREADS = 8
-_SCHEDULE_SIZES = {4 * word_count(shape.nk) for shape in SHAPES}
-_SLOW_WIDTH = 1 << 19
 _CAUSES: dict[Cause, str] = {
     "budget": "the time budget ran out",
     "ambiguous": "several similar keys fit a real schedule, so count its key as exposed",
@@ -50,9 +43,10 @@ def recover(
         raise KeytraceError(f"the time budget must be above 0 seconds, not {budget:g}.")
     if decay is not None and not 0 <= decay <= 1:
         raise KeytraceError(f"the decay must be a share from 0 to 1, such as 0.3, not {decay:g}.")
-    search, report = _search(image, raw, progress)
+    search = CandidateSearch()
+    report = run_searches(image, [search], raw=raw, progress=progress)
     effort = Effort(search.credible_score, budget)
-    effort.spend(search.candidates, _announce)
+    effort.spend(search.candidates)
 
     solutions = sorted(effort.solutions, key=lambda s: (s.candidate.layer, s.candidate.address))
     findings = [_describe(solution, report.path) for solution in solutions]
@@ -68,7 +62,7 @@ def recover(
     ]
     shortfalls = _shortfalls(search, effort, unresolved)
     # A located schedule is tested at its one place, whatever its decay.
-    is_located = report.format == "raw" and report.bytes_scanned in _SCHEDULE_SIZES
+    is_located = report.format == "raw" and any(report.bytes_scanned == s.size for s in SHAPES)
     if not (findings or unresolved or is_located) and (doubt := search.fading.doubt(decay)):
         shortfalls.append(f"no AES schedule found, but {doubt}")
     keys = _count(len({finding.key for finding in findings}), "key")
@@ -83,30 +77,6 @@ def recover(
         gave_up=bool(shortfalls),
         unresolved=sorted(unresolved, key=lambda place: (place.layer, place.address)),
     )
-
-
-def _search(
-    source: str | os.PathLike[str] | bytes, raw: bool, progress: Progress | None
-) -> tuple[CandidateSearch, ImageReport]:
-    with (
-        nullcontext(image_from_bytes(source, "memory", raw=raw))
-        if isinstance(source, bytes)
-        else open_image(source, raw=raw)
-    ) as image:
-        search = CandidateSearch(image.size)
-        pipeline = Pipeline([search], _MARGIN, min(len(os.sched_getaffinity(0)), _MAX_THREADS))
-        pipeline.run(image, progress)
-    return search, ImageReport(
-        path=image.path,
-        format=image.format,
-        bytes_scanned=pipeline.bytes_read,
-        problems=[*image.problems, *pipeline.problems],
-    )
-
-
-def _announce(candidates: int, width: int) -> None:
-    if width >= _SLOW_WIDTH:
-        log.info("still repairing: candidates %d, beam width %d", candidates, width)
 
 
 def _describe(solution: Solution, path: str) -> RecoveredKey:

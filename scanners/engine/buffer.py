@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A few MiB of an image in memory, laid out for the kernels."""
+"""A few MiB of an image in memory, laid out for the compiled loops."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import kernel, load64
 from keytrace.scanners.engine.spans import Edge, Span
+from keytrace.scanners.jit import compiled, load64
 
 CAPACITY = 4 << 20
 PAGE = 4096
@@ -19,7 +19,7 @@ SEGMENT = np.dtype([(name, "i8") for name in ("start", "own_start", "own_end", "
 RANGE = np.dtype([("start", "i8"), ("end", "i8")])
 
 
-class Batch:
+class SpanBuffer:
     """Spans side by side in one buffer, which is reused from load to load.
 
     A page of slack at both ends lets filters read a little past any position. Positions are
@@ -35,16 +35,17 @@ class Batch:
         whole = np.frombuffer(self._memory, np.uint8)
         # Zen 3 reads a file at a quarter of the speed into malloc's usual 16 bytes past a page.
         self._lead = -whole.ctypes.data % PAGE
-        self._buffer = whole[self._lead :]
-        self.data = self._buffer
+        self._aligned = whole[self._lead :]
+        self.data = self._aligned
         self.segments = np.zeros(0, SEGMENT)
         self.live = np.zeros(0, RANGE)
-        self.searched_bytes = 0
-        """The size of image that chance is to be judged against."""
+        self.image_size: int | None = None
+        self.bytes_read = 0
+        """Of the image, up to and with these spans."""
 
     def load(self, spans: list[Span]) -> list[Span]:
         """Read the spans, and return the scraps at their open edges."""
-        view, position = self._buffer.data, PAGE
+        view, position = self._aligned.data, PAGE
         self._origins, segments = [], []
         scraps: list[Span] = []
         for span in spans:
@@ -62,7 +63,7 @@ class Batch:
                 segments.append((start, start + own.start, end - after, end, copies))
             position = end
         self.segments = np.array(segments, SEGMENT)
-        self.data = self._buffer[: position + -position % PAGE + PAGE]
+        self.data = self._aligned[: position + -position % PAGE + PAGE]
         live = np.empty(len(self.data) // PAGE, RANGE)
         self.live = live[: _find_live(self.data, position, live)]
         return scraps
@@ -71,7 +72,7 @@ class Batch:
         """After how many bytes a large span repeats itself throughout, or 0."""
         if size < _MIN_FOLDED:
             return 0
-        content = self._buffer.data[position : position + size]
+        content = self._aligned.data[position : position + size]
         start = self._lead + position
         repeat = self._memory.find(content[:_MAX_PERIOD], start + 1, start + 2 * _MAX_PERIOD)
         if repeat < 0 or not self._memory.startswith(content[repeat - start :], start):
@@ -116,7 +117,7 @@ def _fold(own: range, period: int) -> list[tuple[int, int, int, int]]:
     return [(0, 0, stretch, copies), (2 * stretch, copies * stretch, remainder, 1)]
 
 
-@kernel
+@compiled
 def _find_live(data: Array, end: int, live: Array) -> int:
     count = 0
     for page in range(PAGE, end, PAGE):

@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 from math import log2
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keytrace.model.secret import Secret
 from keytrace.scanners.engine.arrays import Array
+from keytrace.scanners.jit import inline
 from keytrace.scanners.known import chance, sieve
 from keytrace.scanners.known.decoys import decoys
 from keytrace.scanners.known.forms import BYTE_ORDERS, FormSet, byte_orders, form_sets, value_set
@@ -60,13 +61,18 @@ class Patterns(NamedTuple):
     words: Array
 
 
+@inline
+def bits_in(patterns: Patterns, start: int, end: int) -> Any:
+    return patterns.bits_before[end] - patterns.bits_before[start]
+
+
 class Index(NamedTuple):
     sieve: sieve.Sieve
     entries: Array
     """Where each of the sieve's grams comes from."""
 
 
-class Table:
+class Catalog:
     def __init__(self, secrets: Sequence[Secret]) -> None:
         self._sets = [
             (number, role, each)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, load64, subroutine
-from keytrace.scanners.structures.aes.candidates import (
+from keytrace.scanners.jit import compiled, inline, load64, subroutine
+from keytrace.scanners.structures.aes.intact.candidates import (
     BLOCK,
     DISTANCES,
     KEY_WORDS,
@@ -16,7 +16,7 @@ from keytrace.scanners.structures.aes.candidates import (
     is_promising,
     relation_holds,
 )
-from keytrace.scanners.structures.aes.evidence import is_exact, walk
+from keytrace.scanners.structures.aes.intact.evidence import is_exact, walk
 from keytrace.scanners.structures.aes.layouts import Layout, plain_word, slot_of
 from keytrace.scanners.structures.aes.schedule import LINEAR, STEPS, word_count
 
@@ -118,8 +118,9 @@ def _examine(data: Array, segment: Any, hit: int, location: Any) -> int:
 
 
 @inline
-def _recognise(data: Array, segment: Any, hit: int, earlier: Any, location: Any) -> int:
-    """Like `_examine` and much quicker, for a copy of a whole schedule that was found earlier."""
+def _recognise(data: Array, segment: Any, hit: int, locations: Array, count: int) -> int:
+    """Like `_examine` and much quicker, for a copy of a whole schedule that was found last."""
+    earlier = locations[count - 1]
     size = 4 * word_count(earlier.nk)
     if 4 * (earlier.last - earlier.first) != size:
         return 0
@@ -132,15 +133,13 @@ def _recognise(data: Array, segment: Any, hit: int, earlier: Any, location: Any)
                     data, earlier.start + 8 * word
                 )
             if not difference:
-                location.start, location.first, location.last = start, 0, earlier.last
-                location.nk, location.fingerprint = earlier.nk, earlier.fingerprint
-                location.decrypt, location.swapped = earlier.decrypt, earlier.swapped
-                location.backward = earlier.backward
+                locations[count] = earlier
+                locations[count].start = start
                 return start + size
     return 0
 
 
-@kernel
+@compiled
 def locate(data: Array, blocks: Array, segments: Array, locations: Array) -> int:
     """Locate the schedules that start in each segment's own range, and return their number."""
     count = next_block = 0
@@ -157,7 +156,7 @@ def locate(data: Array, blocks: Array, segments: Array, locations: Array) -> int
                 location, end = locations[count], 0
                 if is_hit(data, position):
                     if count:
-                        end = _recognise(data, segment, position, locations[count - 1], location)
+                        end = _recognise(data, segment, position, locations, count)
                     end = end or _examine(data, segment, position, location)
                 if not end:
                     position += 4

@@ -11,28 +11,26 @@ from functools import cache
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.recovery.channel import Channel
-from keytrace.scanners.recovery.relations import relations
-from keytrace.scanners.recovery.verify import score_windows
+from keytrace.scanners.structures.aes.fitting import Sighting
 from keytrace.scanners.structures.aes.layouts import Layout
+from keytrace.scanners.structures.aes.recovery.verify import score_windows
+from keytrace.scanners.structures.aes.relations import relations
 from keytrace.scanners.structures.aes.schedule import expand, mix_column, word_count
 
 _RIVALS = 8
 
 
-def best_schedules(
-    seen: Array, layout: Layout, channel: Channel, width: int, attempt: int
-) -> list[Array]:
+def best_schedules(seen: Sighting, width: int, attempt: int) -> list[Array]:
     """The words of the likeliest schedules. Each `attempt` solves for other words first."""
-    nk, count = layout.nk, len(seen)
+    nk, count, channel = seen.layout.nk, len(seen.words), seen.channel
     middle = (count - nk) // 2
     first = sorted(range(4, count - 3 - nk), key=lambda word: abs(word - middle))[attempt % 16]
-    bits = (seen[:, None] >> np.arange(32) & 1).astype(bool)
+    bits = (seen.words[:, None] >> np.arange(32) & 1).astype(bool)
     gains = np.where(
         bits, channel.one_as_one - channel.zero_as_one, channel.one_as_zero - channel.zero_as_zero
     ).astype(np.float32)
     windows, totals = np.zeros((1, nk), np.int64), np.zeros(1, np.float32)
-    for codewords, patterns in _codes(layout, first):
+    for codewords, patterns in _codes(seen.layout, first):
         # By pattern in the window and by plane, the best codeword's score.
         best = np.einsum("pcw,wb->pcb", codewords, gains).max(axis=1)
         for plane, scores in enumerate(best.T):
@@ -43,7 +41,7 @@ def best_schedules(
             totals = sums[kept]
     windows = mix_column(windows)
     found = []
-    for row in np.argsort(-score_windows(windows, first, seen, layout, channel))[:2]:
+    for row in np.argsort(-score_windows(windows, first, seen))[:2]:
         words = np.zeros(count, np.int64)
         words[first : first + nk] = windows[row]
         expand(words, nk, first)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, subroutine
+from keytrace.scanners.jit import inline, subroutine
 from keytrace.scanners.structures.aes.layouts import (
     Layout,
     from_stored,

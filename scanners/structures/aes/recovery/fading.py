@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import PAGE, Batch
-from keytrace.scanners.engine.compiled import kernel, load8, load32, popcount, subroutine
-from keytrace.scanners.recovery.texture import STRIDE, WINDOW, count_ones
+from keytrace.scanners.engine.buffer import PAGE, SpanBuffer
+from keytrace.scanners.jit import compiled, load8, load32, popcount, subroutine
+from keytrace.scanners.structures.aes.recovery.texture import STRIDE, WINDOW, count_ones
 
 LOCATABLE = 1 / 3
 """Past this decay, a schedule may not stand out from a large image."""
@@ -40,19 +40,19 @@ class Fading:
     has_intact_page: bool = False
 
     @classmethod
-    def of(cls, batch: Batch, densities: Array) -> Self:
-        """`densities` are those of the batch's windows, with 0 for what is not noise."""
+    def of(cls, buffer: SpanBuffer, densities: Array) -> Self:
+        """`densities` are those of the buffer's windows, with 0 for what is not noise."""
         fading = cls()
         seen = np.zeros((257, 256), np.uint8)
-        for index, (start, end) in enumerate(batch.segments[["start", "end"]].tolist()):
+        for index, (start, end) in enumerate(buffer.segments[["start", "end"]].tolist()):
             first = -(-start // STRIDE)
             inside = densities[first : (end - WINDOW) // STRIDE + 1]
             faded = (first + np.flatnonzero((inside > 0) & (inside < _SUSPECT))) * STRIDE
-            position = -1 if fading.faded_at else _first_noise(batch.data, faded, seen)
+            position = -1 if fading.faded_at else _first_noise(buffer.data, faded, seen)
             fading |= cls(
-                batch.locate(index, position) if position >= 0 else None,
+                buffer.locate(index, position) if position >= 0 else None,
                 float(inside.max(initial=0)),
-                fading.has_intact_page or _has_intact_page(batch.data[start:end]),
+                fading.has_intact_page or _has_intact_page(buffer.data[start:end]),
             )
         return fading
 
@@ -105,7 +105,7 @@ def _repetition(data: Array, start: int, seen: Array) -> float:
     return ratio
 
 
-@kernel
+@compiled
 def _first_noise(data: Array, windows: Array, seen: Array) -> int:
     for start in windows:
         if _repetition(data, start, seen) < _TOO_REPETITIVE:
@@ -113,7 +113,7 @@ def _first_noise(data: Array, windows: Array, seen: Array) -> int:
     return -1
 
 
-@kernel
+@compiled
 def _has_intact_page(data: Array) -> bool:
     """Whole words of ones and of zeros, in turn: with either ground state, one kind would be gone.
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from drgn import Architecture, FaultError, Platform, Program
 
 from keytrace.errors import KeytraceError
-from keytrace.scanners.owners.memory import PAGE_SIZE, PhysicalMemory, Unreadable
+from keytrace.scanners.images.physical import PAGE_SIZE, PhysicalMemory, Unreadable
 
 KERNEL_MAP = 0xFFFFFFFF80000000
 _PHYSICAL_LIMIT = 1 << 52
@@ -45,11 +45,16 @@ class Vmcoreinfo:
         return program
 
 
+def vmcoreinfos_in(memory: PhysicalMemory) -> list[Vmcoreinfo]:
+    """Each different one, in the order of their addresses."""
+    pages = (memory.read(at, PAGE_SIZE) for at in memory.pages_starting_with(b"OSRELEAS"))
+    texts = dict.fromkeys(page.partition(b"\0")[0].decode("ascii", "replace") for page in pages)
+    return list(map(Vmcoreinfo, texts))
+
+
 def find_vmcoreinfo(memory: PhysicalMemory) -> Vmcoreinfo:
     """A cached dump or a virtual machine holds such pages too, but theirs lead nowhere."""
-    pages = (memory.read(at, PAGE_SIZE) for at in memory.pages_starting_with(b"OSRELEAS"))
-    texts = {page.partition(b"\0")[0].decode("ascii", "replace") for page in pages}
-    kernels = [info for info in map(Vmcoreinfo, texts) if _leads_to_its_kernel(info, memory)]
+    kernels = [info for info in vmcoreinfos_in(memory) if _leads_to_its_kernel(info, memory)]
     if not kernels:
         raise KeytraceError(
             "no x86-64 Linux kernel was found in the image. It must hold all of RAM at its "

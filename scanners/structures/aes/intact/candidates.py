@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load32, popcount, subroutine
+from keytrace.scanners.jit import compiled, inline, load8, load32, popcount, subroutine
 
 # Given two neighbouring stored words, how many bytes on from the first their XOR is stored. It
 # comes before them in a schedule that is stored forward, and after them in one stored backward.
@@ -24,14 +24,9 @@ _MIN_DISTINCT_OF_32 = 22
 
 
 @inline
-def _weight(word: Any) -> Any:
-    return popcount(np.uint32(word))
-
-
-@inline
 def _is_balanced(word: Any) -> Any:
     """Zeros, small numbers and masks satisfy XOR relations for dull reasons."""
-    return np.uint32(_weight(word) - 6) <= np.uint32(20)
+    return np.uint32(popcount(np.uint32(word)) - 6) <= np.uint32(20)
 
 
 @inline
@@ -39,7 +34,7 @@ def _holds(data: Array, position: int, distance: int, errors: int) -> Any:
     left, right = load32(data, position), load32(data, position + 4)
     third = load32(data, position + distance)
     return (
-        (_weight(left ^ right ^ third) <= np.uint32(errors))
+        (popcount(np.uint32(left ^ right ^ third)) <= np.uint32(errors))
         & _is_balanced(left)
         & _is_balanced(right)
         & _is_balanced(left ^ right)
@@ -63,7 +58,7 @@ def is_hit(data: Array, position: int) -> Any:
     )
 
 
-@kernel
+@compiled
 def filter_blocks(data: Array, live: Array, blocks: Array) -> int:
     """List the blocks in which some aligned word is nearly the XOR of two others."""
     count = 0

@@ -12,20 +12,16 @@ from functools import cache
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import (
-    inline,
-    kernel,
-    load8,
-    load32,
-    load64,
-    popcount,
-    subroutine,
-)
-from keytrace.scanners.recovery.channel import REVERSE
-from keytrace.scanners.recovery.relations import relations
-from keytrace.scanners.recovery.texture import STRIDE, UNLIKE_NOISE, count_ones, misfit
+from keytrace.scanners.jit import compiled, inline, load8, load32, load64, popcount, subroutine
 from keytrace.scanners.structures.aes.layouts import Layout, slot_of
-from keytrace.scanners.structures.aes.schedule import word_count
+from keytrace.scanners.structures.aes.recovery.channel import REVERSE
+from keytrace.scanners.structures.aes.recovery.texture import (
+    STRIDE,
+    UNLIKE_NOISE,
+    count_ones,
+    misfit,
+)
+from keytrace.scanners.structures.aes.relations import relations
 
 HIT = np.dtype([("start", "i8"), ("score", "f8")])
 
@@ -48,9 +44,8 @@ def locate(data: Array, starts: range, layout: Layout, densities: Array, thresho
     hits, found = np.empty(min(len(starts), _MOST_STARTS), HIT), [np.empty(0, HIT)]
     for first in starts[::_MOST_STARTS]:
         end = min(first + _MOST_STARTS, starts.stop)
-        size = 4 * word_count(layout.nk)
         count = _locate(
-            data, first, end, size, patterns, rows, densities, threshold, work, sums, hits
+            data, first, end, layout.size, patterns, rows, densities, threshold, work, sums, hits
         )
         found.append(hits[:count].copy())
     return np.concatenate(found)
@@ -58,7 +53,7 @@ def locate(data: Array, starts: range, layout: Layout, densities: Array, thresho
 
 def relation_evidence(data: Array, start: int, layout: Layout) -> float:
     """The score of one start, whatever its texture."""
-    return _evidence_at(data, start, *_geometry(layout))
+    return _evidence(data, start, *_geometry(layout))
 
 
 @cache
@@ -89,7 +84,7 @@ def _log_ratio(density: float, ground: int, counts: tuple[int, int, int, int]) -
     return total
 
 
-@subroutine
+@compiled
 def _evidence(data: Array, start: int, patterns: Array, rows: Array) -> float:
     odd = several = three = 0
     for row in range(len(rows)):
@@ -112,11 +107,6 @@ def _evidence(data: Array, start: int, patterns: Array, rows: Array) -> float:
         either_way = odd * np.log(2 * share) + (total - odd) * np.log(2 - 2 * share)
         evidence = max(evidence, either_way - _EITHER_WAY_COST)
     return evidence
-
-
-@kernel
-def _evidence_at(data: Array, start: int, patterns: Array, rows: Array) -> float:
-    return _evidence(data, start, patterns, rows)
 
 
 @inline
@@ -173,7 +163,7 @@ def _filter(
         )
 
 
-@kernel
+@compiled
 def _locate(
     data: Array,
     first: int,

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, load8, popcount, subroutine
-from keytrace.scanners.recovery.channel import UNIT, Channel
+from keytrace.scanners.jit import compiled, inline, load8, popcount, subroutine
+from keytrace.scanners.structures.aes.fitting import Channel
+from keytrace.scanners.structures.aes.recovery.channel import UNIT
 from keytrace.scanners.structures.aes.schedule import LINEAR, SBOX, STEPS, word_count
 
 LINE = np.dtype([(name, "i8") for name in ("word", "row", "length", "skip")])
@@ -44,16 +45,12 @@ def _laps(nk: int, word: int, row: int) -> list[tuple[int, int, int, int]]:
     return lines
 
 
-def ranked_routes(seen: Array, nk: int, channel: Channel) -> Array:
-    """Indices for `route_at`, the most promising first."""
-    costs = np.empty(len(_routes(nk)))
-    _rate_routes(_routes(nk), nk, seen, channel, costs)
-    return np.argsort(costs)
-
-
-def route_at(nk: int, index: int) -> Array:
-    """Index mod 4 is the byte of the word that it starts at."""
-    return np.asarray(_routes(nk)[index])
+def ranked_routes(seen: Array, nk: int, channel: Channel) -> list[Array]:
+    """Every route, the most promising first."""
+    routes = _routes(nk)
+    costs = np.empty(len(routes))
+    _rate_routes(routes, nk, seen, channel, costs)
+    return [routes[index] for index in np.argsort(costs)]
 
 
 @inline
@@ -88,7 +85,7 @@ def _expected(if_one: float, if_zero: float) -> float:
     return float(if_one * np.exp2(if_one) + if_zero * np.exp2(if_zero)) / 2
 
 
-@kernel
+@compiled
 def _rate_routes(all_routes: Array, nk: int, seen: Array, channel: Channel, costs: Array) -> None:
     """Estimate how many wrong guesses keep up with the right one on each route.
 

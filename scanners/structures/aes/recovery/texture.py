@@ -8,7 +8,7 @@ not, and it is their regularity that would pass for a schedule's XOR relations.
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.compiled import inline, kernel, load8, load64, popcount, subroutine
+from keytrace.scanners.jit import compiled, inline, load8, load64, popcount, subroutine
 
 UNLIKE_NOISE = 12.0
 """Bytes with a misfit this large are not taken for random ones."""
@@ -68,7 +68,7 @@ def misfit(data: Array, start: int, size: int, ones: int) -> float:
     return total + _spread_excess(weights / (8 * variance), size - 1)
 
 
-@kernel
+@compiled
 def survey(data: Array, densities: Array) -> None:
     """For the window at each stride, the share of the rarer bit value, or 0 if it is no noise."""
     for index in range(len(densities)):

@@ -7,14 +7,20 @@ from math import inf, log
 import numpy as np
 
 from keytrace.scanners.engine.arrays import Array
-from keytrace.scanners.engine.batch import Batch
-from keytrace.scanners.recovery.channel import Decay
-from keytrace.scanners.recovery.fading import Fading
-from keytrace.scanners.recovery.locate import locate, relation_evidence
-from keytrace.scanners.recovery.relations import SHAPES
-from keytrace.scanners.recovery.texture import STRIDE, WINDOW, survey
+from keytrace.scanners.engine.buffer import SpanBuffer
 from keytrace.scanners.structures.aes.layouts import Layout
-from keytrace.scanners.structures.aes.schedule import word_count
+from keytrace.scanners.structures.aes.recovery.channel import Decay
+from keytrace.scanners.structures.aes.recovery.fading import Fading
+from keytrace.scanners.structures.aes.recovery.locate import locate, relation_evidence
+from keytrace.scanners.structures.aes.recovery.texture import STRIDE, WINDOW, survey
+
+SHAPES = tuple(
+    Layout(nk, decrypt, backward, False)
+    for decrypt, backward in ((False, False), (True, True), (True, False))
+    for nk in (4, 6, 8)
+)
+"""The layouts that are searched for. A backward encryption schedule has all the relations of a
+backward decryption schedule, and is found as one."""
 
 _MOST = 50_000
 # In nats, beyond what the best of so many random places scores.
@@ -36,8 +42,7 @@ class Candidate:
 
 
 class CandidateSearch:
-    def __init__(self, image_size: int | None) -> None:
-        self._image_size = image_size
+    def __init__(self) -> None:
         self._found: list[Candidate] = []
         self._bytes = 0
         self.fading = Fading()
@@ -55,23 +60,23 @@ class CandidateSearch:
         """Chance does not explain a score this high, in an image of this size."""
         return _chance_score(self._bytes) + _CREDIBLE_MARGIN
 
-    def examine(self, batch: Batch) -> tuple[Fading, list[Candidate]]:
-        densities = np.empty((len(batch.data) - WINDOW) // STRIDE, np.float32)
-        survey(batch.data, densities)
-        size = max(self._image_size or 0, self._bytes, len(batch.data))
+    def examine(self, buffer: SpanBuffer) -> tuple[Fading, list[Candidate]]:
+        densities = np.empty((len(buffer.data) - WINDOW) // STRIDE, np.float32)
+        survey(buffer.data, densities)
+        size = max(buffer.image_size or 0, self._bytes, len(buffer.data))
         threshold = max(self.best_dropped, _chance_score(size) + _KEPT_MARGIN)
         found = []
-        for index in range(len(batch.segments)):
+        for index in range(len(buffer.segments)):
             for shape in SHAPES:
-                for start, score in _hits(batch, index, shape, densities, threshold):
-                    stored = batch.read(index, start, 4 * word_count(shape.nk))
-                    found.append(Candidate(*batch.locate(index, start), shape, stored, score))
-        return Fading.of(batch, densities), found
+                for start, score in _hits(buffer, index, shape, densities, threshold):
+                    stored = buffer.read(index, start, shape.size)
+                    found.append(Candidate(*buffer.locate(index, start), shape, stored, score))
+        return Fading.of(buffer, densities), found
 
-    def collect(self, batch: Batch, examined: tuple[Fading, list[Candidate]], /) -> None:
+    def collect(self, buffer: SpanBuffer, examined: tuple[Fading, list[Candidate]], /) -> None:
         fading, found = examined
         self.fading |= fading
-        self._bytes += int((batch.segments["own_end"] - batch.segments["own_start"]).sum())
+        self._bytes += int((buffer.segments["own_end"] - buffer.segments["own_start"]).sum())
         self._found += found
         if len(self._found) > 2 * _MOST:
             self._trim()
@@ -84,15 +89,15 @@ class CandidateSearch:
 
 
 def _hits(
-    batch: Batch, index: int, shape: Layout, densities: Array, threshold: float
+    buffer: SpanBuffer, index: int, shape: Layout, densities: Array, threshold: float
 ) -> list[tuple[int, float]]:
-    segment, size = batch.segments[index], 4 * word_count(shape.nk)
+    segment, size = buffer.segments[index], shape.size
     start, own_start, own_end, end = segment[["start", "own_start", "own_end", "end"]].item()
-    if end - start == size == own_end - own_start and batch.locate(index, start) == ("", 0):
+    if end - start == size == own_end - own_start and buffer.locate(index, start) == ("", 0):
         # Whoever cut a file to this size has located the schedule already.
-        return [(start, inf)] if relation_evidence(batch.data, start, shape) > _REFUTED else []
+        return [(start, inf)] if relation_evidence(buffer.data, start, shape) > _REFUTED else []
     starts = range(own_start, min(own_end, end - size + 1))
-    located = locate(batch.data, starts, shape, densities, threshold)
+    located = locate(buffer.data, starts, shape, densities, threshold)
     return list(located[np.argsort(-located["score"])[: _MOST + 1]].tolist())
 
 

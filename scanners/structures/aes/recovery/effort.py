@@ -1,20 +1,24 @@
 # SPDX-License-Identifier: MIT
 """Spending the time budget: every candidate gets a narrow search before any gets a wider one."""
 
+import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, product
 
-from keytrace.scanners.recovery.candidates import Candidate
-from keytrace.scanners.recovery.repair import repair
-from keytrace.scanners.recovery.result import Cause
-from keytrace.scanners.recovery.verify import Fit, can_vouch
 from keytrace.scanners.structures.aes.layouts import Layout
+from keytrace.scanners.structures.aes.recovery.candidates import Candidate
+from keytrace.scanners.structures.aes.recovery.repair import repair
+from keytrace.scanners.structures.aes.recovery.result import Cause
+from keytrace.scanners.structures.aes.recovery.verify import Fit, can_vouch
+
+log = logging.getLogger(__name__)
 
 _WIDTHS = (64, 512, 4096, 1 << 15, 1 << 17, 1 << 19, 1 << 20)
 """By round. The last is used again, on other routes, and takes about 200 MB."""
+_SLOW_WIDTH = 1 << 19
 _SPECULATION = 1 << 17
 """The width that all the candidates which chance explains may share in one round."""
 # Up to this decay, by direction, the first rounds all but never fail on a real schedule.
@@ -56,8 +60,8 @@ class Effort:
         self.solutions: list[Solution] = []
         self.ran_out = False
 
-    def spend(self, candidates: list[Candidate], announce: Callable[[int, int], None]) -> None:
-        """`candidates` come best first. Each round is announced with their count and its width."""
+    def spend(self, candidates: list[Candidate]) -> None:
+        """`candidates` come best first."""
         waiting = []
         for candidate in candidates:
             if can_vouch(candidate.shape, candidate.decay):
@@ -71,7 +75,8 @@ class Effort:
             del waiting[credible + _SPECULATION // width :]
             if not waiting:
                 return
-            announce(len(waiting), width)
+            if width >= _SLOW_WIDTH:
+                log.info("still repairing: candidates %d, beam width %d", len(waiting), width)
             for candidate in waiting:
                 if not self._settled.overlap(candidate):
                     self._attempt(candidate, width, number)
