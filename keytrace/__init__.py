@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from keytrace.scanners.images import open_image as open_image
     from keytrace.scanners.keyfile import read_key_file as read_key_file
     from keytrace.scanners.known.odds import chance_of_match as chance_of_match
-    from keytrace.scanners.recovery.recover import recover as recover
     from keytrace.scanners.scan import scan as scan
-    from keytrace.scanners.structures.aes.expansion import expand_key as expand_key
+    from keytrace.scanners.structures.aes.recovery.recover import recover as recover
+    from keytrace.scanners.structures.aes.schedule import expand_key as expand_key
 
 _MODULES = {
     "Finding": "keytrace.model.finding",
@@ -40,12 +40,12 @@ _MODULES = {
     "UniformDecay": "keytrace.scanners.decay.model",
     "boot_guest": "keytrace.live_guest",
     "chance_of_match": "keytrace.scanners.known.odds",
-    "expand_key": "keytrace.scanners.structures.aes.expansion",
+    "expand_key": "keytrace.scanners.structures.aes.schedule",
     "load_report": "keytrace.reports.report",
     "measure_decay": "keytrace.scanners.decay.measure",
     "open_image": "keytrace.scanners.images",
     "read_key_file": "keytrace.scanners.keyfile",
-    "recover": "keytrace.scanners.recovery.recover",
+    "recover": "keytrace.scanners.structures.aes.recovery.recover",
     "scan": "keytrace.scanners.scan",
     "simulate_decay": "keytrace.scanners.decay.simulate",
 }

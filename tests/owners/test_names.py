@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keytrace.model.secret import Secret
-from keytrace.scanners.images.storage import extent_of
-from keytrace.scanners.owners.memory import PhysicalMemory, Unreadable
+from keytrace.scanners.images.image import extent_of
+from keytrace.scanners.images.physical import PhysicalMemory, Unreadable
 from keytrace.scanners.owners.names import Names
 
 KEY = random.Random(1).randbytes(32)
