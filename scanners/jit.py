@@ -21,8 +21,8 @@ from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Compiled code allocates nothing, so it can do without reference counts, which are atomic and would
-# cost more than the work in the small functions.
+# Compiled code allocates nothing, so it can do without reference counts. They are atomic: with
+# them, 64 MiB that is full of the key takes 1.7 CPU seconds to scan, and without them 0.85.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _DIGEST_SIZE = 32
 _SOURCES = hashlib.sha256(
@@ -51,7 +51,9 @@ class _CodeCache(FunctionCache):
     """Keeps compiled code on disk, in the folder that Numba would use.
 
     Numba's own cache runs whatever its files hold, damaged or not, fails on a full disk, and misses
-    a change to a callee in another file. It also loads the whole compiler just to read code back.
+    a change to a callee in another file. It also loads the whole compiler just to read code back,
+    which adds 0.1 CPU seconds to a scan of 0.55.
+
     Here a file holds a digest and then the code, so a torn or stale one only counts as missing.
     """
 

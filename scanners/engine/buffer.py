@@ -20,7 +20,7 @@ RANGE = np.dtype([("start", "i8"), ("end", "i8")])
 
 
 class SpanBuffer:
-    """Spans side by side in one buffer, which is reused from load to load.
+    """Spans side by side in memory that is reused from load to load.
 
     A page of slack at both ends lets filters read a little past any position. Positions are
     offsets in `data`. `segments` gives those of each span, and `live` those of the pages that are

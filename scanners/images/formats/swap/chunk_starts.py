@@ -32,7 +32,8 @@ def find(data: memoryview) -> np.ndarray:
 
 
 def starts_like_lz4(chunk: bytearray) -> bool:
-    return _starts_like_lz4_at_zero(np.frombuffer(chunk, np.uint8))
+    end = LENGTH_SIZE + int.from_bytes(chunk[:LENGTH_SIZE], "little", signed=True)
+    return _starts_like_lz4(np.frombuffer(chunk, np.uint8), 0, end)
 
 
 @subroutine
@@ -56,7 +57,7 @@ def _lz4_length(data: np.ndarray, position: int, limit: int, length: Any) -> tup
     return position, length
 
 
-@subroutine
+@compiled
 def _starts_like_lz4(data: np.ndarray, start: int, end: Any) -> bool:
     """Every match in the first page must lie in the output so far. A map page may follow that."""
     limit = min(start + _FIRST_PAGE, len(data))
@@ -74,11 +75,6 @@ def _starts_like_lz4(data: np.ndarray, start: int, end: Any) -> bool:
         position, matched = _lz4_length(data, position + 2, limit, token & _LZ4_MORE)
         produced += matched + _LZ4_MIN_MATCH
     return True
-
-
-@compiled
-def _starts_like_lz4_at_zero(data: np.ndarray) -> bool:
-    return _starts_like_lz4(data, 0, LENGTH_SIZE + np.int64(load64(data, 0)))
 
 
 @compiled

@@ -50,12 +50,6 @@ class CandidateSearch:
         """The highest score that there was no room for."""
 
     @property
-    def candidates(self) -> list[Candidate]:
-        """The best first."""
-        self._trim()
-        return self._found
-
-    @property
     def credible_score(self) -> float:
         """Chance does not explain a score this high, in an image of this size."""
         return _chance_score(self._bytes) + _CREDIBLE_MARGIN
@@ -79,13 +73,15 @@ class CandidateSearch:
         self._bytes += int((buffer.segments["own_end"] - buffer.segments["own_start"]).sum())
         self._found += found
         if len(self._found) > 2 * _MOST:
-            self._trim()
+            self.best()
 
-    def _trim(self) -> None:
+    def best(self) -> list[Candidate]:
+        """Drop those that there is no room for, and give the rest, the best first."""
         self._found.sort(key=lambda candidate: -candidate.score)
         if len(self._found) > _MOST:
             self.best_dropped = max(self.best_dropped, self._found[_MOST].score)
             del self._found[_MOST:]
+        return self._found
 
 
 def _hits(

@@ -26,8 +26,8 @@ LONGEST_LINE = 11
 
 
 @cache
-def _routes(nk: int) -> Array:
-    """Two laps of lines, for each byte that a route may start at."""
+def routes(nk: int) -> Array:
+    """Two laps of lines, for each byte that a route may start at. Index mod 4 is its row."""
     count = word_count(nk)
     starts = [(word, row) for word in range(count - 4 * nk, count - 1) for row in range(4)]
     return np.array([_laps(nk, word, row) for word, row in starts], LINE)
@@ -45,12 +45,11 @@ def _laps(nk: int, word: int, row: int) -> list[tuple[int, int, int, int]]:
     return lines
 
 
-def ranked_routes(seen: Array, nk: int, channel: Channel) -> list[Array]:
-    """Every route, the most promising first."""
-    routes = _routes(nk)
-    costs = np.empty(len(routes))
-    _rate_routes(routes, nk, seen, channel, costs)
-    return [routes[index] for index in np.argsort(costs)]
+def ranked_routes(seen: Array, nk: int, channel: Channel) -> Array:
+    """Indices into `routes`, the most promising first."""
+    costs = np.empty(len(routes(nk)))
+    _rate_routes(routes(nk), nk, seen, channel, costs)
+    return np.argsort(costs)
 
 
 @inline

@@ -46,7 +46,7 @@ def recover(
     search = CandidateSearch()
     report = run_searches(image, [search], raw=raw, progress=progress)
     effort = Effort(search.credible_score, budget)
-    effort.spend(search.candidates)
+    effort.spend(search.best())
 
     solutions = sorted(effort.solutions, key=lambda s: (s.candidate.layer, s.candidate.address))
     findings = [_describe(solution, report.path) for solution in solutions]

@@ -8,7 +8,7 @@ from keytrace.scanners.structures.aes.fitting import Sighting
 from keytrace.scanners.structures.aes.layouts import Layout
 from keytrace.scanners.structures.aes.recovery import beam, planes
 from keytrace.scanners.structures.aes.recovery.channel import REVERSE, Decay
-from keytrace.scanners.structures.aes.recovery.lines import ranked_routes
+from keytrace.scanners.structures.aes.recovery.lines import ranked_routes, routes
 from keytrace.scanners.structures.aes.recovery.verify import Fit, judge, measure, score_windows
 
 _RIVAL_WIDTH = 2048
@@ -26,7 +26,8 @@ def repair(stored: bytes, layout: Layout, width: int, attempt: int, deadline: fl
     else:
         data = words.astype("<u4").view(np.uint8)
         ranked = ranked_routes(data, layout.nk, channel)
-        found = beam.best_schedules(data, ranked[attempt % len(ranked)], channel, width, deadline)
+        route = routes(layout.nk)[ranked[attempt % len(ranked)]]
+        found = beam.best_schedules(data, route, channel, width, deadline)
     if not found or not (fit := measure(found[0], seen)).is_schedule:
         return None
     if fit.reverse_share > _FAR_FROM_EXPLAINED:
@@ -37,9 +38,7 @@ def repair(stored: bytes, layout: Layout, width: int, attempt: int, deadline: fl
     return judge(found if layout.decrypt else _with_rivals(found, seen, data, ranked), seen)
 
 
-def _with_rivals(
-    found: list[Array], seen: Sighting, data: Array, ranked: list[Array]
-) -> list[Array]:
+def _with_rivals(found: list[Array], seen: Sighting, data: Array, ranked: Array) -> list[Array]:
     """Search around the best schedule, until several routes in a row find none better.
 
     A beam can lose the right key and keep a close relative. The routes take turns in starting at
@@ -47,8 +46,8 @@ def _with_rivals(
     """
     best, unbeaten, turn = found[0], 0, 0
     while unbeaten < _RIVAL_ROUTES:
-        choices = [route for route in ranked if route[0]["row"] == turn % 4]
-        route = choices[turn // 4 % len(choices)]
+        choices = ranked[ranked % 4 == turn % 4]
+        route = routes(seen.layout.nk)[choices[turn // 4 % len(choices)]]
         found = found + beam.best_schedules(data, route, seen.channel, _RIVAL_WIDTH, near=best)
         leader = found[score_windows(np.array(found), 0, seen).argmax()]
         unbeaten = unbeaten + 1 if np.array_equal(leader, best) else 0
