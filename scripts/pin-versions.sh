@@ -2,4 +2,4 @@
 # SPDX-License-Identifier: MIT
 # Writes constraints.txt from what is installed in .venv, as bare versions with no URLs.
 set -eu
-.venv/bin/python -m pip list --format freeze --exclude-editable --exclude pip > constraints.txt
+.venv/bin/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
