@@ -51,7 +51,8 @@ def oldest(tmp_path_factory):
     def run(*words, program="from keytrace.cli import main; main()", status=0):
         command = [python, "-c", program, *words]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr and "Warning" not in done.stderr, done.stderr
         return done.stdout
 
     return run
