@@ -20,15 +20,13 @@ class Change:
     after: str
 
     @property
-    def is_reversal(self) -> bool:
-        """A leak has appeared, or one that the test used to find is gone."""
-        return (self.after == "leak" and self.before != ABSENT) or (
-            (self.before, self.after) == ("leak", "clean")
-        )
-
-    @property
-    def loses_verdict(self) -> bool:
-        return self.after not in ("leak", "clean") and self.before != ABSENT
+    def outcome(self) -> str:
+        """It is unexpected that a leak appears, or that one which the test used to find is gone."""
+        if self.before == ABSENT:
+            return "as expected"
+        if self.after == "clean":
+            return "unexpected" if self.before == "leak" else "as expected"
+        return "unexpected" if self.after == "leak" else "inconclusive"
 
 
 def compare(baseline: Sequence[Entry], current: Sequence[Entry]) -> list[Change]:
@@ -68,7 +66,7 @@ def changes_table(changes: Sequence[Change]) -> Table:
     rows = [
         Row(
             [change.cell, change.checkpoint or "all", change.before, change.after],
-            alarming=change.is_reversal or change.loses_verdict,
+            alarming=change.outcome != "as expected",
         )
         for change in changes
     ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from keytrace.model.finding import Finding
 from keytrace.model.results import CellResult, Checkpoint
+from keytrace.model.verdict import worst
 from keytrace.reports.merging import Entry
 from keytrace.reports.table import DISK_MEDIA, NOT_MEASURED, Row, Table
 
@@ -35,13 +36,10 @@ def detectors_table(entries: Sequence[Entry]) -> Table:
 
 def _outcome(cell: CellResult, media: tuple[str, ...]) -> str:
     checkpoints = [seen for seen in cell.checkpoints if seen.medium in media]
-    verdicts = {seen.verdict for seen in checkpoints}
     if not checkpoints:
         return NOT_MEASURED
-    if "leak" in verdicts:
-        return "caught"
-    if "inconclusive" in verdicts:
-        return "inconclusive"
+    if (verdict := worst(seen.verdict for seen in checkpoints)) != "clean":
+        return "caught" if verdict == "leak" else verdict
     return checkpoints[0].reason if media == ("stores",) else "nothing"
 
 

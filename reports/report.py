@@ -60,10 +60,6 @@ class Report:
         return all(entry.cell.as_expected for entry in self.entries)
 
     @property
-    def has_surprise(self) -> bool:
-        return any(entry.cell.is_surprise for entry in self.entries)
-
-    @property
     def summary(self) -> str:
         outcomes = Counter(entry.outcome for entry in self.entries)
         judged = len(self.entries) - outcomes["not applicable"]

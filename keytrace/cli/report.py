@@ -4,15 +4,12 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from keytrace.errors import KeytraceError
 from keytrace.model.exit_status import status_of
-
-if TYPE_CHECKING:
-    from keytrace.reports.report import Report
 
 Format = Literal["terminal", "md", "csv", "html", "latex", "junit"]
 BY_SUFFIX: dict[str, Format] = {
@@ -64,7 +61,10 @@ def report(
         show([merged.table(name) for name in table or merged.tables], merged.summary)
     else:
         sys.stdout.buffer.write(merged.render(chosen, table or ()).encode())
-    raise typer.Exit(_status(merged, strict))
+    # A missing cell always counts, since no `keytrace run` was there to fail for it.
+    outcomes = [entry.outcome for entry in merged.entries if strict or entry.is_missing]
+    outcomes += [change.outcome for change in merged.changes or ()]
+    raise typer.Exit(status_of(*outcomes))
 
 
 def _spare_results(file: Path, places: list[Path]) -> None:
@@ -94,16 +94,3 @@ def _write(file: Path, text: str) -> None:
         raise KeytraceError(
             f"could not write the report to {file}: {error.strerror}. Name another --output."
         ) from None
-
-
-def _status(merged: "Report", strict: bool) -> int:
-    """A missing cell always counts, since no `keytrace run` was there to fail for it."""
-    changes = merged.changes or ()
-    if any(change.is_reversal for change in changes) or (strict and merged.has_surprise):
-        return status_of("unexpected")
-    unknown = (
-        any(entry.is_missing for entry in merged.entries)
-        or any(change.loses_verdict for change in changes)
-        or (strict and not merged.as_expected)
-    )
-    return status_of("inconclusive" if unknown else "as expected")

@@ -14,6 +14,7 @@ from keytrace.reports.table import Table
 from keytrace.text import one_line
 
 DEFAULT_TABLES = ()
+TAGS = {"unexpected": "failure", "inconclusive": "error"}
 COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -41,9 +42,8 @@ def _cell_case(entry: Entry) -> Element:
     case.set("time", f"{cell.seconds:.2f}")
     if not cell.applicable:
         SubElement(case, "skipped", message=entry.verdict)
-    elif not cell.as_expected:
+    elif tag := TAGS.get(cell.outcome):
         message = one_line("; ".join(remarks(entry)) or entry.outcome)
-        tag = "failure" if cell.is_surprise else "error"
         SubElement(case, tag, message=message, type=entry.outcome).text = message
     lines = [f"verdict: {entry.verdict}"]
     for seen in cell.checkpoints:
@@ -56,8 +56,7 @@ def _cell_case(entry: Entry) -> Element:
 
 def _change_case(change: Change) -> Element:
     case = _case("baseline", ", ".join(filter(None, (change.cell, change.checkpoint))))
-    if change.is_reversal or change.loses_verdict:
-        tag = "failure" if change.is_reversal else "error"
+    if tag := TAGS.get(change.outcome):
         SubElement(case, tag, message=f"was {change.before}, is {change.after}")
     return case
 
