@@ -10,12 +10,10 @@ import sys
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
-from keytrace.harness.build.firmware import build_target
-from keytrace.harness.build.tools import require_tools
 from keytrace.harness.machine.guest import boot
 from keytrace.harness.machine.qemu import Hardware
+from keytrace.scenarios.run.building import Settings, Workshop
 from keytrace.targets import find_target
-from keytrace.targets.bear.manifest import CUBIEBOARD
 from keytrace.targets.bear.reference import (
     BUTTERFLIES,
     FILL,
@@ -63,8 +61,9 @@ CODE_SIZE, SWITCHES = 672, 1000
 async def bear(
     name: str = "bear", encrypted: Collection[Segment] = EVERY_SEGMENT
 ) -> AsyncIterator[Shell]:
-    system = build_target(find_target(name), None)
-    async with boot(system, Hardware().on(CUBIEBOARD)) as guest:
+    target = find_target(name)
+    system = Workshop([target], Settings()).build(target)
+    async with boot(system, Hardware().on(target.platform)) as guest:
         shell = Shell(guest, os.urandom(16), encrypted)
         await shell.enter_key()
         yield shell
@@ -128,5 +127,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    require_tools(own_kernel_source=False, groups=CUBIEBOARD.tools)
     asyncio.run(main())

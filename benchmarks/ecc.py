@@ -4,7 +4,6 @@
 Both are timed in CPU time, in alternate rounds. Exits with 1 if the target is missed.
 """
 
-import argparse
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from benchmarks.native import FOLDER, native_program
 from keytrace.targets.ecc import programs
 from keytrace.targets.sdk.parts import CPUKEY
 
+ROUNDS = 5
 TARGET_RATIO = 4
 PAPER_RATIO = 1.78
 SOURCES = (
@@ -34,20 +34,14 @@ def openssl_speed() -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
-    if rounds < 1:
-        parser.error("--rounds must be at least 1")
-
     with native_program(*SOURCES) as program:
         pairs = [
-            (float(subprocess.check_output([program, "1"])), openssl_speed()) for _ in range(rounds)
+            (float(subprocess.check_output([program, "1"])), openssl_speed()) for _ in range(ROUNDS)
         ]
     ratios = [ours / theirs for ours, theirs in pairs]
     version = " ".join(subprocess.check_output(["openssl", "version"], text=True).split()[:2])
 
-    print(f"ECDH on sect163k1, median of {rounds} rounds")
+    print(f"ECDH on sect163k1, median of {ROUNDS} rounds")
     for name, speeds in zip(("ecc", version), zip(*pairs, strict=True), strict=True):
         speed = median(speeds)
         print(f"  {name:16}{speed:9,.0f} per second  {1e6 / speed:6.1f} us each")

@@ -25,7 +25,7 @@ from keytrace.scenarios.run.runner import run_cell
 from keytrace.scenarios.run.selection import select_cells
 
 LEAK = 1
-CONTROL = "generic-aes"
+STOCK_TARGET = "generic-aes"
 STATES = ("normal", "swap", "s3", "s4")
 # Unpacking is then all that counts, and it is the same through every interface.
 SLOW_SECONDS = 5
@@ -41,16 +41,10 @@ STEPS = """
 USERS_FILES = {
     "program.py": f"import keytrace\nwith keytrace.boot_guest() as guest:{STEPS}",
     "test_leak.py": f"def test_leak(keytrace_guest):\n    guest = keytrace_guest(){STEPS}",
-    "cell.keytrace.toml": f'targets = ["{CONTROL}"]\nstates = ["normal"]',
+    "cell.keytrace.toml": f'targets = ["{STOCK_TARGET}"]\nstates = ["normal"]',
 }
 
 Command = Sequence[str | Path]
-clock = time.perf_counter
-
-
-def cpu_clock() -> float:
-    """With every child that has ended."""
-    return sum(os.times()[:4])
 
 
 def scan_command(image: Path) -> Command:
@@ -65,18 +59,17 @@ def volatility_command(image: Path) -> Command:
 
 
 def seconds_of(command: Command, status: int, **environment: str) -> float:
-    started = clock()
-    output = time_command(command, status, **environment).output
-    if "keytrace.Scan" in command and "\nleak\t" not in output:
-        sys.exit(f"{command} did not find the key: {output}")
-    return clock() - started
+    run = time_command(command, status, **environment)
+    if "keytrace.Scan" in command and "\nleak\t" not in run.output:
+        sys.exit(f"{command} did not find the key: {run.output}")
+    return run.seconds
 
 
 def api_seconds(image: Path, name: str) -> float:
     secret = keytrace.read_key_file(image.with_name(KEY_FILE))
-    started = clock()
+    started = time.perf_counter()
     result = keytrace.scan(image, [secret])
-    seconds = clock() - started
+    seconds = time.perf_counter() - started
     (report,) = result.images
     assert result.verdict == "leak" and not report.problems, result.reason
     assert name.startswith(report.format), (name, report.format)
@@ -89,7 +82,8 @@ def evict(image: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def format_rows(small: Path, large: Path) -> Iterator[list[str]]:
+def format_rows() -> Iterator[list[str]]:
+    small, large = guest_images(128, 8), guest_images(1024, 400)
     api_seconds(small / "raw", "raw")
     seconds_of(volatility_command(small / "raw"), 0)
     for name, file_name in FILES.items():
@@ -103,19 +97,12 @@ def format_rows(small: Path, large: Path) -> Iterator[list[str]]:
         yield [name, *(f"{seconds:.2f}" for seconds in times), *["-"] * (6 - len(times))]
 
 
-def time_formats() -> None:
-    small = [f"128 MiB: {how}" for how in ("API", "command")]
-    large = [f"1 GiB: {how}" for how in ("command, cold", "command", "API", "Volatility")]
-    rows = format_rows(guest_images(128, 8), guest_images(1024, 400))
-    print_table(["Format", *small, *large], rows)
-
-
 def start_rows() -> Iterator[list[str]]:
     image = guest_images(128, 8) / "elf"
     for name, text in USERS_FILES.items():
         Path(name).write_text(text)
     program = [sys.executable, "-c", SCAN_PROGRAM, image, image.with_name(KEY_FILE)]
-    cell = [BIN / "keytrace", "run", "--target", CONTROL, "--state", "normal"]
+    cell = [BIN / "keytrace", "run", "--target", STOCK_TARGET, "--state", "normal"]
     # The name, the command, its exit status, and whether to time it with no compiled kernels.
     cases: list[tuple[str, Command, int, bool]] = [
         ("`keytrace --help`", [BIN / "keytrace", "--help"], 0, False),
@@ -136,38 +123,32 @@ def start_rows() -> Iterator[list[str]]:
         yield [name, f"{warm:.2f}", cold]
 
 
-def time_starts() -> None:
-    print_table(["Whole process", "Seconds", "With no kernel compiled"], start_rows())
-
-
 def guest_rows() -> Iterator[list[str]]:
-    batch = prepare(select_cells((), [CONTROL], STATES), Settings(), Path("out"))
+    batch = prepare(select_cells((), [STOCK_TARGET], STATES), Settings(), Path("out"))
     for cpus, memory_mib in (2, 128), (4, 128), (2, 4096):
         hardware = replace(batch.hardware, cpus=cpus, memory_mib=memory_mib, timeout=900)
         row = [f"{cpus} vCPUs, {memory_mib:,} MiB"]
         for cell, _, system in batch.jobs:
-            started = clock()
             result = asyncio.run(run_cell(cell, cell.trial(), system, hardware))
             assert result.as_expected and result.verdict == "leak", (cell, result.problem)
-            row.append(f"{clock() - started:.1f}")
+            row.append(f"{result.seconds:.1f}")
         yield row
 
 
-def time_guests() -> None:
-    print_table(["Guest", *(f"`{state}`" for state in STATES)], guest_rows())
-
-
 def main() -> None:
-    global clock
-    tables = {"starts": time_starts, "formats": time_formats, "guests": time_guests}
+    small = [f"128 MiB: {how}" for how in ("API", "command")]
+    large = [f"1 GiB: {how}" for how in ("command, cold", "command", "API", "Volatility")]
+    tables = {
+        "starts": (["Whole process", "Seconds", "With no kernel compiled"], start_rows()),
+        "formats": (["Format", *small, *large], format_rows()),
+        "guests": (["Guest", *(f"`{state}`" for state in STATES)], guest_rows()),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--table", action="append", choices=tables, help="repeatable (default all)")
-    parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
-    arguments = parser.parse_args()
-    clock = cpu_clock if arguments.cpu else clock
+    names = parser.parse_args().table or tables
     with tempfile.TemporaryDirectory(prefix="keytrace-bench-") as folder, chdir(folder):
-        for name in arguments.table or tables:
-            tables[name]()
+        for name in dict.fromkeys(names):
+            print_table(*tables[name])
 
 
 if __name__ == "__main__":

@@ -15,10 +15,11 @@ import psutil
 
 from benchmarks.timing import BIN
 from keytrace.harness.build.cache import products_in_use
-from keytrace.model.results import FILE_NAME, CellResult, Results
+from keytrace.model.results import CellResult
 from keytrace.scenarios.run.batch import prepare
 from keytrace.scenarios.run.building import Settings
 from keytrace.scenarios.run.selection import select_cells
+from keytrace.scenarios.store.loading import FILE_NAME, read_results
 
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_TO_DIE = 10
@@ -92,9 +93,7 @@ class Run:
             self._output.seek(0)
             self.output = self._output.read()
         saved = self.out / FILE_NAME
-        self.cells: list[CellResult] = (
-            Results.model_validate_json(saved.read_bytes()).cells if saved.exists() else []
-        )
+        self.cells = read_results(saved).cells if saved.exists() else []
         return self
 
     @property

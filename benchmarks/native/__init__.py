@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from keytrace.harness.build.initramfs import COMPILE
 from keytrace.targets.sdk.parts import CPUKEY, FREESTANDING
 
 FOLDER = Path(__file__).parent
@@ -15,16 +16,8 @@ FOLDER = Path(__file__).parent
 @contextmanager
 def native_program(*sources: Path) -> Iterator[Path]:
     """Compile and link against the installed OpenSSL, which is the peer."""
-    flags = (
-        "-O2",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-Wa,--noexecstack",
-        f"-I{FREESTANDING}",
-        f"-I{CPUKEY}",
-    )
+    compiler = (*COMPILE, "-Wa,--noexecstack", f"-I{FREESTANDING}", f"-I{CPUKEY}")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "benchmark")
-        subprocess.run(["gcc", *flags, *sources, "-lcrypto", "-o", program], check=True)
+        subprocess.run([*compiler, *sources, "-lcrypto", "-o", program], check=True)
         yield program
