@@ -16,21 +16,16 @@ def start_quickly() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-class _EachOnce(logging.Filter):
-    """A scenario reads its key files anew for every cell."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
-        return is_new
-
-
 def log_to_stderr() -> None:
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        """A scenario reads its key files anew for every cell."""
+        repeated = record.getMessage() in said
+        said.add(record.getMessage())
+        return not repeated
+
     progress = logging.getLogger("keytrace")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)
-    logging.getLogger("keytrace.scanners.keyfile").addFilter(_EachOnce())
+    logging.getLogger("keytrace.scanners.keyfile").addFilter(is_new)

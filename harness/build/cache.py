@@ -91,18 +91,16 @@ def blaming_damage() -> Iterator[None]:
 def _build_unless_done(name: str, product: Path, build: Callable[[Path, Path], None]) -> None:
     lock = FileLock(f"{product}.lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         log.info("waiting for another keytrace to finish building %s", name)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not _is_intact(product):
             shutil.rmtree(product, ignore_errors=True)
             products_in_use.discard(product)
             with blaming_damage():
                 _build_into(product, build)
-    finally:
-        lock.release()
 
 
 def _clear_abandoned_builds() -> None:

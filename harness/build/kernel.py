@@ -59,7 +59,8 @@ def build_kernel(
         raise KeytraceError(f"the kernel source {source} does not exist.")
     if source.is_dir():
         _check_series(source, source)
-    options = _wanted_options(overrides)
+    configs = (file.read_text() for file in (SUPPORT / "kernel/kernel.config", *overrides))
+    options = sorted(_settings("\n".join(configs)).values())
     patches = sorted((SUPPORT / "kernel/patches").glob("*.patch"))
     sources = tree_inputs(source) if source.is_dir() else [source]
     inputs = [*sources, *options, *patches, version_of("gcc")]
@@ -70,11 +71,6 @@ def build_kernel(
 def built_kernels() -> list[Kernel]:
     """Every kernel in the cache, since a kept dump may be of an earlier build."""
     return [_ours(each.parent) for each in sorted(cache_root().glob("kernel-*/vmlinux"))]
-
-
-def _wanted_options(overrides: Sequence[Path]) -> list[str]:
-    text = "\n".join(file.read_text() for file in (SUPPORT / "kernel/kernel.config", *overrides))
-    return sorted(_settings(text).values())
 
 
 def _settings(config: str) -> dict[str, str]:

@@ -55,15 +55,6 @@ ENTRIES = {
 }
 
 
-def build_hardware_kernel(
-    source: Path | None, config: Path | None = None, more: Sequence[Path] = ()
-) -> Kernel:
-    if config and not (config.is_file() and b"\nCONFIG_" in b"\n" + config.read_bytes()):
-        raise KeytraceError(f"{config} is not a kernel config, such as a build's .config.")
-    overrides = ["hardware.config", "own.config"] if config else ["hardware.config"]
-    return build_kernel(source, [*(SUPPORT / "kernel" / name for name in overrides), *more], config)
-
-
 def build_hardware_image(
     targets: Sequence[Target], out: Path, source: Path | None = None, config: Path | None = None
 ) -> Kernel:
@@ -76,8 +67,12 @@ def build_hardware_image(
         "target": [*capture, KEY_ENTRY, BALLAST, CANARIES, DECAY_FILL, *_parts_of(targets)],
         "capture": capture,
     }
-    more = [target.kernel_config for target in targets if target.kernel_config]
-    kernel = build_hardware_kernel(source, config, more)
+    if config and not (config.is_file() and b"\nCONFIG_" in b"\n" + config.read_bytes()):
+        raise KeytraceError(f"{config} is not a kernel config, such as a build's .config.")
+    names = ["hardware.config", "own.config"] if config else ["hardware.config"]
+    overrides = [SUPPORT / "kernel" / name for name in names]
+    overrides += [target.kernel_config for target in targets if target.kernel_config]
+    kernel = build_kernel(source, overrides, config)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:

@@ -61,22 +61,17 @@ def _options(
 ) -> None: ...
 
 
-class _Termination:
+def _terminate(number: int, frame: FrameType | None) -> None:
     """SIGTERM first tidies up as Ctrl-C does. A second one ends the process at once."""
-
-    received = False
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        self.received = True
-        signal.signal(number, signal.SIG_DFL)
-        # While an event loop runs, the handler is the loop's. A background job has none.
-        interrupt = signal.getsignal(signal.SIGINT)
-        (interrupt if callable(interrupt) else signal.default_int_handler)(number, frame)
+    signal.signal(number, signal.SIG_DFL)
+    # While an event loop runs, the handler is the loop's. A background job has none.
+    interrupt = signal.getsignal(signal.SIGINT)
+    (interrupt if callable(interrupt) else signal.default_int_handler)(number, frame)
 
 
 def main() -> None:
     start_quickly()
-    signal.signal(signal.SIGTERM, termination := _Termination())
+    signal.signal(signal.SIGTERM, _terminate)
     bisecting = "--bisect" in takewhile(lambda word: word != "--", sys.argv)
     try:
         _run_command()
@@ -85,7 +80,7 @@ def main() -> None:
             sys.exit(status_of("skip this commit"))
         raise
     finally:
-        if termination.received:
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # one has come
             sys.stdout.flush()
             signal.raise_signal(signal.SIGTERM)
 

@@ -1,20 +1,13 @@
 # SPDX-License-Identifier: MIT
 """`keytrace accessors`."""
 
-from typing import Annotated
-
 import typer
 
-from keytrace.cli.build import KernelSource
+from keytrace.cli.build import KernelSource, Targets
 from keytrace.model.exit_status import status_of
 
 
-def accessors(
-    targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[TARGET]...", help="Default: all of them.")
-    ] = None,
-    kernel_source: KernelSource = None,
-) -> None:
+def accessors(targets: Targets = None, kernel_source: KernelSource = None) -> None:
     """List every instruction that could touch a key register, and fail on any without a reason."""
     from keytrace.harness.build.kernel import build_kernel
     from keytrace.harness.code.register_accesses import list_accesses

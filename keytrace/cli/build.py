@@ -8,6 +8,9 @@ import typer
 
 from keytrace.errors import KeytraceError
 
+Targets = Annotated[
+    list[str] | None, typer.Argument(metavar="[TARGET]...", help="Default: all of them.")
+]
 KernelSource = Annotated[
     Path | None,
     typer.Option(
@@ -18,9 +21,7 @@ KernelSource = Annotated[
 
 
 def build(
-    targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[TARGET]...", help="Default: all of them.")
-    ] = None,
+    targets: Targets = None,
     kernel_source: KernelSource = None,
     hardware: Annotated[
         Path | None,

@@ -22,7 +22,8 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.clear()
+        if self._shown and self._terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def update(self, done: int, total: int | None) -> None:
         now = time.monotonic()
@@ -38,7 +39,3 @@ class Progress:
             file=sys.stderr,
             flush=True,
         )
-
-    def clear(self) -> None:
-        if self._shown and self._terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
