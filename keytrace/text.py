@@ -9,7 +9,7 @@ LONGEST_LINE = 4096
 
 
 def printable(text: str) -> str:
-    """One line, with an escape for each control, direction mark or other sign that acts unseen."""
+    """One line, with an escape for each sign that acts unseen, such as a direction mark."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

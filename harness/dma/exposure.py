@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Tries a read and a write on each part of the kernel that would give a device control of it."""
+"""Tries a read and a write on each part of the kernel that would let a device take it over."""
 
 import os
 import re

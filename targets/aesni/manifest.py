@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A positive control: AES-NI alone does not keep a key out of RAM."""
+"""A stock target: AES-NI alone does not keep a key out of RAM."""
 
 from functools import partial
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A positive control: the kernel's portable AES keeps its key schedule in RAM."""
+"""A stock target: the kernel's portable AES keeps its key schedule in RAM."""
 
 from functools import partial
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The negative control: the same I/O with no encryption, and a key that the guest never gets."""
+"""The same I/O with no encryption, and a key that the guest never gets."""
 
 from keytrace.targets.sdk import Machine, Target
 from keytrace.targets.sdk.volumes import VOLUME_TOOLS, DiskTrial, Volume, aes_key

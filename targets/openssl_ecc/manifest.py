@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The control for ecc: a server that holds the same kind of key in stock OpenSSL."""
+"""The stock target beside ecc: a server that holds the same kind of key in OpenSSL."""
 
 from pathlib import Path
 
