@@ -139,7 +139,7 @@ def main() -> None:
     small = [f"128 MiB: {how}" for how in ("API", "command")]
     large = [f"1 GiB: {how}" for how in ("command, cold", "command", "API", "Volatility")]
     tables = {
-        "starts": (["Whole process", "Seconds", "With no kernel compiled"], start_rows()),
+        "starts": (["Whole process", "Seconds", "First run after installing"], start_rows()),
         "formats": (["Format", *small, *large], format_rows()),
         "guests": (["Guest", *(f"`{state}`" for state in STATES)], guest_rows()),
     }

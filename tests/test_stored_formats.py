@@ -31,7 +31,7 @@ def test_results_lose_nothing_and_gain_their_experiment(tmp_path, scenario):
 
 @pytest.mark.parametrize(
     ("scenario", "cells"),
-    [("luks-suspend", 1), ("hibernate-encrypted", 1), ("faults", 16), ("dma", 12)],
+    [("luks-suspend", 1), ("hibernate-encrypted", 1), ("faults", 16), ("dma", 14)],
 )
 def test_scenario_file_gives_its_cells(scenario, cells):
     assert len(select_cells([str(STORED / f"{scenario}.toml")])) == cells

@@ -41,12 +41,6 @@ class Kernel:
     is_ours: bool = False
 
 
-def _ours(folder: Path) -> Kernel:
-    release = (folder / "headers/include/config/kernel.release").read_text().strip()
-    files = folder / "bzImage", folder / "vmlinux", folder / "headers"
-    return Kernel(folder, release, *files, is_ours=True)
-
-
 def build_kernel(
     source: Path | None = None, overrides: Sequence[Path] = (), base: Path | None = None
 ) -> Kernel:
@@ -65,12 +59,15 @@ def build_kernel(
     sources = tree_inputs(source) if source.is_dir() else [source]
     inputs = [*sources, *options, *patches, version_of("gcc")]
     inputs += [base] if base else []
-    return _ours(cached("kernel", inputs, partial(_build, source, options, patches, base)))
+    folder = cached("kernel", inputs, partial(_build, source, options, patches, base))
+    release = (folder / "headers/include/config/kernel.release").read_text().strip()
+    files = folder / "bzImage", folder / "vmlinux", folder / "headers"
+    return Kernel(folder, release, *files, is_ours=True)
 
 
-def built_kernels() -> list[Kernel]:
-    """Every kernel in the cache, since a kept dump may be of an earlier build."""
-    return [_ours(each.parent) for each in sorted(cache_root().glob("kernel-*/vmlinux"))]
+def built_vmlinuxes() -> list[Path]:
+    """Of every kernel in the cache, since a kept dump may be of an earlier build."""
+    return sorted(cache_root().glob("kernel-*/vmlinux"))
 
 
 def _settings(config: str) -> dict[str, str]:

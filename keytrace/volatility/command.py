@@ -12,7 +12,7 @@ from pathlib import Path
 
 from keytrace.errors import KeytraceError
 from keytrace.harness.build.cache import cached
-from keytrace.harness.build.kernel import built_kernels
+from keytrace.harness.build.kernel import built_vmlinuxes
 from keytrace.model.exit_status import status_of
 from keytrace.scanners.images.formats.volatility import INSTALL
 from keytrace.scanners.owners.vmlinux import check_vmlinux
@@ -72,11 +72,11 @@ def main() -> None:
 
 
 def _our_kernels() -> Iterator[Path]:
-    for kernel in built_kernels():
+    for vmlinux in built_vmlinuxes():
         # One that was built for real hardware has no debug information.
         with suppress(KeytraceError):
-            check_vmlinux(kernel.vmlinux)
-            yield kernel.vmlinux
+            check_vmlinux(vmlinux)
+            yield vmlinux
 
 
 def symbol_folder(vmlinux: Path) -> Path:

@@ -8,23 +8,3 @@ from keytrace.targets.sdk.parts import CHANNEL_HEADERS, Firmware, HostProgram, M
 from keytrace.targets.sdk.platforms import PC, Platform, Region
 from keytrace.targets.sdk.target import Fault, Target
 from keytrace.targets.sdk.trial import AtomicSection, KeyCode, Trial
-
-__all__ = [
-    "CHANNEL_HEADERS",
-    "PC",
-    "AtomicSection",
-    "Fault",
-    "Firmware",
-    "GuestError",
-    "HostProgram",
-    "KeyCode",
-    "KeytraceError",
-    "Machine",
-    "Module",
-    "Platform",
-    "Program",
-    "Region",
-    "Secret",
-    "Target",
-    "Trial",
-]

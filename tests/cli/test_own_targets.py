@@ -29,6 +29,7 @@ SPILL = """diff --git a/targets/support/cpukey/stage.S b/targets/support/cpukey/
  \txor\t\t%eax, %eax
  \tvpxor\t\t%xmm0, %xmm1, %xmm2
 """
+STALE = SPILL.replace("+\t.lcomm", "-\t.lcomm").replace("-1,4 +1,6", "-1,5 +1,5")
 
 
 def cells_in(folder):
@@ -110,7 +111,11 @@ def test_patch_that_spills_the_key_is_unexpected(kernel, run_keytrace, tmp_path)
     ("target", "patch", "message"),
     [
         ("tresor", "", "changes nothing"),
-        ("tresor", SPILL.replace("halves", "thirds").replace("eax", "ebx"), "could not apply"),
+        (
+            "tresor",
+            STALE,
+            "could not apply",
+        ),
         ("tresor", SPILL.replace("stage.S", "absent.S"), "could not apply"),
         ("aesni", SPILL, "has no module or firmware"),
         (None, SPILL, "Name it with --target"),

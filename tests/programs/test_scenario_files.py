@@ -103,9 +103,9 @@ def test_file_saved_on_windows_means_the_same(tmp_path):
 def test_checkpoints_of_a_state_take_its_own_expectations(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text(f'states = ["s3", "s4"]\n{GOOD}\n[expect.s4]\ndisk = "leak"')
-    s3, s4 = (cell.target for cell in select_cells([str(path)]))
-    assert s4.expects("s4", "image", "hibernation") == "leak"
-    assert s4.expects("s4", "resumed", "ram") == s3.expects("s3", "asleep", "ram") == "clean"
+    s3, s4 = select_cells([str(path)])
+    assert s4.expects("image", "hibernation") == "leak"
+    assert s4.expects("resumed", "ram") == s3.expects("asleep", "ram") == "clean"
 
 
 def test_step_lends_no_expectation_to_a_checkpoint_of_its_name(

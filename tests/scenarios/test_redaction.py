@@ -18,7 +18,7 @@ from keytrace import Secret
 from keytrace.errors import KeytraceError
 from keytrace.scenarios import redaction
 from keytrace.scenarios.redaction import KEPT_CHARACTERS, redact, redact_command, redact_console
-from keytrace.scenarios.run.program import program_cell
+from keytrace.scenarios.run.check import program_cell
 
 HORSE = "correct horse battery stäple"
 PHRASES = [
@@ -179,4 +179,4 @@ def test_command_is_whole_unless_it_holds_the_secret(phrase):
 @pytest.mark.parametrize("name", [HORSE, "hunter2!", "Zm9vYmFyIHF1ejEyMzQ1Ng+x"])
 def test_secret_typed_for_a_variables_name_is_not_quoted(name):
     with pytest.raises(KeytraceError, match=r"^environment\.\(withheld\): String should match"):
-        program_cell(["/bin/true"], None, [], {name: ""}, 0, False)
+        program_cell(["/bin/true"], None, [], {name: ""}, 0, False, "")

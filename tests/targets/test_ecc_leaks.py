@@ -95,7 +95,7 @@ def test_only_the_result_leaves_the_vector_registers(kernel):
     assert len(spilling) == len(shipped) + 1
 
 
-async def test_openssl_holds_the_only_copy_in_the_control(boot_guest):
+async def test_openssl_holds_the_only_copy_in_the_stock_target(boot_guest):
     target = find_target("openssl-ecc")
     trial = target.trial(None)
     guest = await boot_guest(target.parts)

@@ -96,7 +96,7 @@ async def test_guest_that_does_not_stop_as_asked_is_not_judged(boot_guest, monke
     guest = await boot_guest()
     send = guest.agent.send
     for instead, complaint in (("false", "refused to shut down"), ("reboot -f", "guest-reset")):
-        monkeypatch.setattr(guest.vm.qemu.agent, "send", lambda _, instead=instead: send(instead))
+        monkeypatch.setattr(guest.agent, "send", lambda _, instead=instead: send(instead))
         with pytest.raises(GuestError, match=complaint):
             await shut_down(guest, "poweroff")
 
