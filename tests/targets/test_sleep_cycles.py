@@ -93,7 +93,7 @@ async def test_no_sector_is_lost_over_many_sleeps(boot_guest, name, seed):
     trial = target.trial(None)
     guest = await boot_guest(target.parts, [*trial.disk_sizes, VOLUME_SIZE])
     words = range(trial.seed, trial.seed + VOLUME_SIZE // 8)
-    guest.write_disk(len(trial.volumes), struct.pack(f"<{len(words)}Q", *words))
+    guest.disks[len(trial.volumes)].write(struct.pack(f"<{len(words)}Q", *words))
     await trial.start(guest)
     await enable_swap(guest)
 

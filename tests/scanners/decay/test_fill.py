@@ -42,7 +42,7 @@ async def test_guest_s_fill_is_found_whole_and_its_decay_is_measured(boot_guest,
     await guest.run(f"(decay-fill {SEED} || echo failed) > /tmp/fill 2>&1 &")
     said = await guest.run("until [ -s /tmp/fill ]; do usleep 50000; done; cat /tmp/fill")
     mib = int(re.match(rf"filled (\d+) MiB with seed {SEED}", said)[1])
-    assert mib > guest.hardware.memory_mib / 2
+    assert mib > guest.vm.hardware.memory_mib / 2
     dump = (await guest.collect("filled")).image
 
     # Every page of the C program's pattern equals one of the Python pattern's, bit for bit.

@@ -24,15 +24,15 @@ VERDICTS = {"kept": "leak", "wiped": "clean"} | dict.fromkeys(
 
 async def test_core_from_linux_is_not_clean_without_the_page_of_the_key(boot_guest, key):
     guest = await boot_guest([HIDER], [16 * MIB, MIB])
-    guest.write_disk(1, key)
+    guest.disks[1].write(key)
     verdicts = {}
     for mode in VERDICTS:
         size = await guest.run(
             f"cd /tmp; ulimit -c unlimited; ulimit -s 256; rm -f core; "
-            f"{{ hider {mode} < {guest.disk_device(1)}; }} 2>/dev/null; "
-            f"cat core > {guest.disk_device(0)} && sync && wc -c < core"
+            f"{{ hider {mode} < {guest.disks[1].device}; }} 2>/dev/null; "
+            f"cat core > {guest.disks[0].device} && sync && wc -c < core"
         )
-        core = guest.read_disk(0)[: int(size.split()[-1])]
+        core = guest.disks[0].read()[: int(size.split()[-1])]
         verdicts[mode] = scan(core, [Secret("key", key)]).verdict
     assert verdicts == VERDICTS
 
@@ -40,7 +40,7 @@ async def test_core_from_linux_is_not_clean_without_the_page_of_the_key(boot_gue
 async def test_dump_with_paging_is_sound_unless_it_is_cut(boot_guest, tmp_path):
     guest = await boot_guest()
     arguments = {"paging": True, "protocol": f"file:{tmp_path / 'dump'}"}
-    await guest.qemu.command("dump-guest-memory", arguments)
+    await guest.vm.qemu.command("dump-guest-memory", arguments)
     result = scan(tmp_path / "dump", markers={"canary": guest.canary})
     assert (result.images[0].problems, result.markers["canary"][""] > 0) == ([], True)
     assert "cut short" in scan((tmp_path / "dump").read_bytes()[:-MIB]).images[0].problems[0]
@@ -50,7 +50,7 @@ async def test_zeros_that_lime_made_up_are_told_from_idle_ram(boot_guest):
     guest = await boot_guest([lime_module(), CAPTURE], [129 * MIB])
     await guest.run(f"yes | head -c {16 * MIB} > /tmp/file")
     await capture_to_disk(guest, 0)
-    capture = guest.read_disk(0)
+    capture = guest.disks[0].read()
     first, last = struct.unpack_from("<QQ", capture, 8)
     low, ram = capture[: 33 + last - first], capture[65 + last - first :]
 
