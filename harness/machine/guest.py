@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from keytrace.errors import GuestError
 from keytrace.harness.build.initramfs import System
 from keytrace.harness.code.symbols import LoadedModule, Symbols
 from keytrace.harness.machine.agent import Agent
@@ -42,9 +43,15 @@ class Guest:
         self._dump = stack.enter_context(ScratchFile()).path
         self._last_prompt = 0
 
-    async def boot(self) -> None:
-        await self.vm.power_on()
-        await self.come_up(self.await_boot)
+    async def boot(self, retries: int = 1) -> None:
+        """QEMU 7.2 crashes in a rare boot. No secret is in the guest by then, so it tries again."""
+        try:
+            await self.vm.power_on()
+            await self.come_up(self.await_boot)
+        except GuestError:
+            if not (retries and self.vm.has_crashed):
+                raise
+            await self.boot(retries - 1)
 
     async def come_up(self, go_on: Callable[[], Awaitable[None]]) -> None:
         """After power-on or waking, go on: now, or once a platform that asks for a key has it."""

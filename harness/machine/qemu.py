@@ -116,6 +116,7 @@ class Qemu:
     """Every wait on the guest goes through `watch`, so that none outlasts a crash or a hang."""
 
     has_debugger = False
+    exit_status: int | None = None
     expected_stop: str | None = None
     """QEMU's name for the power-off or reset that is about to be asked for."""
 
@@ -250,6 +251,7 @@ async def launch(
 
 async def _report_exit(process: asyncio.subprocess.Process, qemu: Qemu) -> None:
     _, complaint = await process.communicate()
+    qemu.exit_status = process.returncode
     last_words = printable(complaint).strip().rpartition("\n")[2]
     qemu.fail(GuestError(f"QEMU ended with status {process.returncode} {last_words}".strip()))
 

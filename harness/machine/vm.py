@@ -3,6 +3,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -55,6 +56,10 @@ class Vm:
     def firmware(self) -> Path:
         assert self.system.firmware, "this system has no firmware"
         return self.system.firmware
+
+    @property
+    def has_crashed(self) -> bool:
+        return hasattr(self, "qemu") and self.qemu.exit_status == -signal.SIGSEGV
 
     async def power_on(self) -> None:
         """Start a new QEMU, with empty RAM and the same disks."""
