@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What is tested: our own targets, installed ones, and any at a path. Each has a `manifest.py`."""
 
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -26,14 +27,14 @@ def is_path(name: str) -> bool:
     return "/" in name or name == "." or name.partition("+")[0].endswith(".py")
 
 
-def find_target(name: str, folder: Path = Path()) -> Target:
-    """A target, or one of its broken builds. A path counts from `folder`."""
+def find_target(name: str) -> Target:
+    """A target, or one of its broken builds."""
     if is_path(name):
-        base = name if (folder / name).exists() else name.rpartition("+")[0] or name
-        target = _at_path((folder / base).resolve())
+        base = name if os.path.lexists(name) else name.rpartition("+")[0] or name
+        target = _at_path(Path(os.path.realpath(base)))
     else:
         base = name.partition("+")[0]
-        target = _by_name(base, folder)
+        target = _by_name(base)
     builds = {target.name: target, **target.broken_builds()}
     choices = {base + own.removeprefix(target.name): build for own, build in builds.items()}
     if name not in choices:
@@ -41,7 +42,7 @@ def find_target(name: str, folder: Path = Path()) -> Target:
     return choices[name]
 
 
-def _by_name(name: str, folder: Path) -> Target:
+def _by_name(name: str) -> Target:
     manifests = Path(__file__).parent.glob("*/manifest.py")
     ours = {each.parent.name.replace("_", "-"): each.parent.name for each in sorted(manifests)}
     if name in ours:
@@ -49,15 +50,16 @@ def _by_name(name: str, folder: Path) -> Target:
     installed = metadata.entry_points(group=ENTRY_POINTS)
     if name in installed.names:
         return _loaded(name, installed[name].load)
-    if (folder / name / "manifest.py").is_file():
-        return _at_path((folder / name).resolve())
+    # Unlike Path's tests, this one accepts a name that is too long to be a file's.
+    if name and os.path.lexists(f"{name}/manifest.py"):
+        return _at_path(Path(name).resolve())
     raise unknown("target", name, [*ours, *installed.names])
 
 
 @cache
 def _at_path(path: Path) -> Target:
-    manifest = path / "manifest.py" if path.is_dir() else path
-    if not manifest.is_file() or manifest.suffix != ".py":
+    manifest = path if path.suffix == ".py" else path / "manifest.py"
+    if not os.path.lexists(manifest):
         raise KeytraceError(f"{path} is not a manifest in Python, nor a folder with a manifest.py.")
     target = _loaded(str(manifest), partial(_run_manifest, manifest))
     if target.name in DEFAULT_TARGETS:

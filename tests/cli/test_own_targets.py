@@ -132,3 +132,9 @@ def test_patch_that_cannot_be_tested_is_refused(
 
 def test_version_is_that_of_the_package(run_keytrace):
     assert run_keytrace("--version").stdout == f"keytrace {version('keytrace')}\n"
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "./" + "x" * 300], ids=["name", "path"])
+def test_target_too_long_for_a_file_is_refused_like_any_other(name):
+    with pytest.raises(KeytraceError, match=r"unknown target|not a manifest"):
+        find_target(name)
