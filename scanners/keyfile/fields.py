@@ -14,6 +14,8 @@ from keytrace.scanners.keyfile.key import ENCRYPTED, LEAVE_ONLY_THE_KEY, Unusabl
 from keytrace.scanners.keyfile.notations import checksummed
 
 _COMMENT = re.compile(r"#(?!define |\d)|//|;\s|/\*.*\*/$|(?:REM|rem) ")
+# A passphrase can start with #, and a line of base64 with //.
+_MAY_BE_SECRET = re.compile(r"#[^#!\s]\S{7,}|//(?=\S*\w)\S{8,}")
 _C_COMMENT = re.compile(r"^[ \t]*/\*(?:(?!/\*).)*?\*/", re.DOTALL | re.MULTILINE)
 _ARRAY = re.compile(r"(?:=\s*)?[{\[]\s*(?:\(byte\) ?)?-?\d[^{}\[\]]*[}\]]")
 _SECTION = re.compile(r"\[+[\w .\"-]+\]+|---|[{}];?")
@@ -41,7 +43,7 @@ def content_lines(text: str) -> list[str]:
     content = [line for line in lines if not _COMMENT.match(line)]
     if not content:
         raise Unusable(f"has only comments. {LEAVE_ONLY_THE_KEY}")
-    if any(re.fullmatch(r"#[^#!\s]\S{7,}", line) for line in lines):
+    if any(_MAY_BE_SECRET.fullmatch(line) for line in lines):
         raise Unusable(f"has a line that may be a comment or a passphrase. {LEAVE_ONLY_THE_KEY}")
     return content
 

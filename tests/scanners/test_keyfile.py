@@ -278,3 +278,17 @@ def test_secret_given_in_place_of_a_path_is_not_repeated(typed):
 def test_file_that_cannot_be_read_is_named(tmp_path):
     with pytest.raises(KeytraceError, match=f"{tmp_path.name}: Is a directory"):
         read_key_file(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "//Zk3qW9xTb7Rm2LpV8yHc4NdJ6sGa1FeU5oKi0wXnBtQr\nmC7hYv2Ep9Lz4AuS6jDf8g==\n",
+        "0x" * 1500 + "_" + "0x" * 1500 + bytes(range(200, 8, -6)).hex(),
+    ],
+    ids=["base64 that starts like a comment", "far too long for a password"],
+)
+def test_key_is_not_dropped_or_buried_in_silence(tmp_path, text):
+    (tmp_path / "key").write_text(text)
+    with pytest.raises(KeytraceError, match=r"comment or a passphrase|looks like a key"):
+        read_key_file(tmp_path / "key")

@@ -14,6 +14,7 @@ _SHORTEST_LINE = 32
 _WORD = re.compile(r"([A-Za-z0-9+/_-]{22,})(==)?")
 _LONG_WORD = 40
 _SHORTEST_KEY = 8
+_LONGEST_PASSWORD = 512
 _STRUCTURE = re.compile(r"""[\s"':;.,<>{}\[\]]|^\$\w+\$""")
 _BASE32 = re.compile(r"[A-Z2-7]{13,}=*|(?=.*[2-7=])[a-z2-7]{16,}=*")
 _Z85_DIGITS = f"{string.digits}{string.ascii_letters}.-:+=^!/*?&<>()[]{{}}@%$#"
@@ -72,7 +73,7 @@ def is_most_of(line: str) -> bool:
     """Whether a line is one random word among signs, as a generated password can be."""
     rest = line.replace(_longest_word(line), " ", 1)
     is_plain = len(rest) <= 5 or not (_STRUCTURE.search(line) or holds_key(rest))
-    return not parse(line) and holds_key(line) and is_plain
+    return len(line) <= _LONGEST_PASSWORD and not parse(line) and holds_key(line) and is_plain
 
 
 def _longest_word(text: str) -> str:
