@@ -62,10 +62,8 @@ class Workshop:
 
     def choose_hardware(self) -> tuple[Hardware, Environment]:
         """For what has been built."""
-        kernel, hardware = (
-            next(iter(self._kernels.values()), None),
-            Hardware(timeout=self._settings.timeout),
-        )
+        kernel = next(iter(self._kernels.values()), None)
+        hardware = Hardware(timeout=self._settings.timeout)
         if kernel:
             accelerator = self._settings.accelerator or choose_accelerator(build_system(kernel, ()))
             hardware = Hardware(accelerator, timeout=hardware.timeout).booting(kernel)

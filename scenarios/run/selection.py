@@ -46,7 +46,9 @@ def select_cells(
                 wanted = str(path.absolute().parent / wanted)
             asked = Experiment(source=source, target=wanted, options=options)
             if not scenario.steps:
-                target = find_target(wanted).patched(patch) if patch else find_target(wanted)
+                target = find_target(wanted)
+                if patch:
+                    target = target.patched(patch)
                 cells += [TargetCell(name, target, each, watched, asked, key) for each in in_states]
             elif wanted == name and not patch:
                 script = _script(path, name, scenario)
